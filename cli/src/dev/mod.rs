@@ -1,0 +1,196 @@
+//! `dev`: every function's routes in one process, over the embedded store.
+
+pub mod data;
+mod embedded;
+mod idle;
+mod share;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail};
+use axum::{Router, serve::ListenerExt};
+use rustix::process::{Pid, Signal, kill_process};
+use sprag_client::local::{self, Claim};
+use sprag_protocol::{RunId, Time};
+use sprag_sandbox::{Driver, Local};
+use sprag_service::{Alarm, Parts, Service, Tokens, http};
+use sprag_store::Store;
+use tokio::{net::TcpListener, sync::mpsc};
+
+use self::{embedded::Embedded, idle::Activity};
+use crate::{args::Dev, run::local_options};
+
+const CLAIM_WITHIN: Duration = Duration::from_secs(10);
+
+/// A server that has its folder and its port, and is about to serve.
+pub struct Server {
+    claim: Claim,
+    record: local::Server,
+    listener: TcpListener,
+    router: Router,
+    service: Service,
+    alarms: mpsc::UnboundedReceiver<(Time, RunId)>,
+}
+
+/// Nothing needs shutting down: every step is on disk, and sandboxes wait for the next server.
+pub async fn dev(options: Dev, data: Option<PathBuf>) -> anyhow::Result<()> {
+    crate::log_to_stderr(());
+    if options.background {
+        rustix::process::setsid()?;
+    }
+    let data = data::open(data)?;
+    let given = std::env::var("SPRAG_TOKEN")
+        .ok()
+        .map(|token| token.trim().to_owned())
+        .filter(|token| !token.is_empty());
+    let Some(mut server) = Server::start(&data, &options, given.clone()).await? else {
+        return Ok(());
+    };
+    if options.background {
+        let (activity, service) = (Activity::default(), server.service.clone());
+        server.router = activity.watch(server.router);
+        return tokio::select! {
+            result = server.serve() => result,
+            () = activity.until_idle(&service, &data) => Ok(()),
+        };
+    }
+    say!("export SPRAG_URL={}", server.record.url);
+    if given.is_none() {
+        say!("export SPRAG_TOKEN={}", server.record.token);
+    }
+    tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
+    server.serve().await
+}
+
+impl Server {
+    /// None where this is a background server and another serves the folder.
+    pub async fn start(
+        data: &Path,
+        options: &Dev,
+        token: Option<String>,
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(claim) = claim(data, options.background).await? else { return Ok(None) };
+        let port = options.port;
+        let listener = TcpListener::bind(("127.0.0.1", port))
+            .await
+            .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let embedded = Embedded::open(&data.join("store/table.db"))?;
+        let store = Store::new(embedded.client(), embedded::TABLE);
+        store.create_table().await?;
+
+        let token = token.map_or_else(|| data::secret(data, "admin-token"), Ok)?;
+        let (key, program) = (data::secret(data, "signing-key")?, std::env::current_exe()?);
+        let mut shared = Router::new();
+        if let Some(file) = &options.lambda_env {
+            let secret = data::secret(data, "store-secret")?;
+            let (data, program) = (data.to_string_lossy(), program.to_string_lossy());
+            let own = [
+                ("SPRAG_TOKEN", &*token),
+                ("SPRAG_SIGNING_KEY", &key),
+                ("SPRAG_DATA", &data),
+                ("SPRAG_PROGRAM", &program),
+            ];
+            share::write_env(file, &format!("{url}/store/{secret}"), &own)
+                .with_context(|| format!("cannot write {}", file.display()))?;
+            shared = share::routes(embedded, secret);
+        }
+        let unconfinable = sprag_harness::confine::unconfinable();
+        let driver = Local {
+            program,
+            data: data.to_owned(),
+            options: local_options(&options.confinement)?,
+            unconfinable,
+        };
+        let (timers, alarms) = mpsc::unbounded_channel();
+        let service = Service::new(Parts {
+            driver: Some(Driver::Local(driver)),
+            alarm: Alarm::Local(timers),
+            warm: options.lambda_env.is_none(),
+            ..Parts::new(store, Tokens::new(&token, &key))
+        });
+        let functions = [
+            sprag_start::routes,
+            sprag_pick::routes,
+            sprag_poll::routes,
+            sprag_gate_answer::routes,
+            sprag_report::routes,
+            sprag_manage::routes,
+        ];
+        let routes = functions.into_iter().fold(Router::new(), |all, routes| all.merge(routes()));
+        let router = http::serve(routes, service.clone()).merge(shared);
+        let record = local::Server {
+            url,
+            token,
+            pid: std::process::id(),
+            background: options.background.then(environment),
+        };
+        claim.publish(&record)?;
+        Ok(Some(Self { claim, record, listener, router, service, alarms }))
+    }
+
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let Self { claim: _claim, listener, router, service, alarms, .. } = self;
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        tokio::select! {
+            result = axum::serve(listener, router) => Ok(result?),
+            () = service.keep_time(alarms) => Ok(()),
+        }
+    }
+}
+
+async fn claim(data: &Path, background: bool) -> anyhow::Result<Option<Claim>> {
+    let began = Instant::now();
+    loop {
+        if let Some(claim) = Claim::try_take(data)? {
+            return Ok(Some(claim));
+        }
+        match local::find(data) {
+            Some(_) if background => return Ok(None),
+            Some(other) if other.background.is_some() => dismiss(data, &other).await,
+            // One that was just killed may not have let go yet.
+            Some(other) if began.elapsed() > CLAIM_WITHIN / 10 => {
+                bail!(
+                    "process {} already serves {} at {}; stop it, or choose another folder with --data",
+                    other.pid,
+                    data.display(),
+                    other.url
+                )
+            }
+            _ if began.elapsed() > CLAIM_WITHIN => {
+                bail!("another process holds {}", data.display())
+            }
+            _ => tokio::time::sleep(Duration::from_millis(2)).await,
+        }
+    }
+}
+
+/// Ends a background server, and waits for it to let go of the folder.
+pub async fn dismiss(data: &Path, server: &local::Server) {
+    if let Some(pid) = Pid::from_raw(server.pid as i32) {
+        let _ = kill_process(pid, Signal::TERM);
+    }
+    let began = Instant::now();
+    while local::find(data).is_some_and(|now| now.pid == server.pid)
+        && began.elapsed() < CLAIM_WITHIN
+    {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+/// A digest of what a server takes from its environment for its sandboxes, and of its binary.
+pub fn environment() -> String {
+    let matters = |name: &str| {
+        ["PATH", "SSH_AUTH_SOCK"].contains(&name)
+            || name.ends_with("_API_KEY")
+            || name.ends_with("_BASE_URL")
+    };
+    let mut variables: Vec<_> =
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(matters)).collect();
+    variables.sort();
+    let built = std::env::current_exe().and_then(|program| program.metadata()?.modified()).ok();
+    sprag_chart::digest(format!("{variables:?}{built:?}").as_bytes())
+}

@@ -1,0 +1,81 @@
+//! Results go to standard output and progress to standard error. Much of both was written by an
+//! agent, so nothing is printed that a terminal would obey.
+
+use std::{io::Write, process::ExitCode};
+
+use serde_json::Value;
+use sprag_protocol::Time;
+
+/// Prints a result.
+macro_rules! say {
+    ($($text:tt)*) => { $crate::print::line(std::io::stdout(), &format!($($text)*)) };
+}
+
+/// Prints progress.
+macro_rules! tell {
+    ($($text:tt)*) => { $crate::print::line(std::io::stderr(), &format!($($text)*)) };
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn line(mut stream: impl Write, text: &str) {
+    let _ = stream.write_all((harmless(text) + "\n").as_bytes());
+}
+
+/// Prints a result as one line of JSON.
+pub fn json(value: &impl serde::Serialize) {
+    say!("{}", serde_json::to_string(value).expect("results encode as JSON"));
+}
+
+/// Spells out control characters and those that reorder text, in a form that is also JSON's.
+pub fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            '\0'..='\x1f'
+            | '\x7f'..='\u{9f}'
+            | '\u{202a}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => {
+                shown.push_str(&format!("\\u{:04x}", character as u32));
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+pub fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Text as itself, and anything else as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// The first line of `text`, in at most `most` characters.
+pub fn brief(text: &str, most: usize) -> String {
+    let short: String = text.lines().next().unwrap_or_default().chars().take(most).collect();
+    if short.len() < text.trim_end().len() { short + "..." } else { short }
+}
+
+/// How long ago, in its largest unit.
+pub fn age(time: Time) -> String {
+    let seconds = (chrono::Utc::now() - time).num_seconds().max(0);
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, 's'));
+    format!("{}{unit} ago", seconds / size)
+}
+
+/// Prints rows under a header, in columns.
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    for row in rows {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        say!("{}", cells.join("  ").trim_end());
+    }
+}

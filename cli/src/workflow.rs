@@ -1,0 +1,175 @@
+//! Reading workflow files; `check` and `push`.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+use sprag_chart::{Definition, Mistakes, Param, shipped};
+use sprag_client::{Call, Method};
+use sprag_protocol::{
+    Object,
+    api::{self, BUNDLE_TYPE, Bundle, MAX_BODY, Mistake},
+};
+
+use crate::{
+    deployment::{Deployment, segment},
+    pairs::{self, Pair},
+    print,
+};
+
+/// A workflow that is not compiled yet.
+pub struct Source {
+    bundle: Bundle,
+    folder: PathBuf,
+}
+
+pub fn is_file(reference: &str) -> bool {
+    reference.contains(['/', '.'])
+        || (shipped::text(reference).is_none() && Path::new(reference).is_file())
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path).map_err(|why| why.to_string())?;
+    file.take(MAX_BODY as u64 + 1).read_to_end(&mut bytes).map_err(|why| why.to_string())?;
+    if bytes.len() > MAX_BODY {
+        return Err(format!("it is larger than the limit of {} MiB", MAX_BODY >> 20));
+    }
+    String::from_utf8(bytes).map_err(|why| format!("it is not UTF-8 ({why}); save it as UTF-8"))
+}
+
+impl Source {
+    /// A file, or a shipped workflow by its name.
+    pub fn open(reference: &str) -> anyhow::Result<Self> {
+        if let Some(text) = shipped::text(reference) {
+            return Ok(Self {
+                bundle: Bundle::of(&format!("{}{reference}", shipped::PREFIX), text),
+                folder: PathBuf::new(),
+            });
+        }
+        let path = Path::new(reference);
+        let text = read(path)
+            .map_err(anyhow::Error::msg)
+            .with_context(|| format!("cannot read {reference}"))?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Self {
+            bundle: Bundle::of(&name, &text),
+            folder: path.parent().unwrap_or(Path::new("")).to_owned(),
+        })
+    }
+
+    pub fn params(&self) -> Result<Vec<Param>, Mistakes> {
+        Definition::params(self.bundle.clone(), &|name| read(&self.folder.join(name)))
+            .map_err(|found| self.located(found))
+    }
+
+    /// `pairs` as values for its params.
+    pub fn typed(&self, pairs: &[Pair]) -> anyhow::Result<Object> {
+        let params = if pairs.is_empty() { Vec::new() } else { self.params()? };
+        let properties: Value =
+            params.into_iter().map(|param| (param.name, param.schema)).collect();
+        pairs::typed(pairs, &json!({ "properties": properties }))
+    }
+
+    pub fn compile(&self, params: Object) -> Result<Definition, Mistakes> {
+        let bundle = Bundle { params, ..self.bundle.clone() };
+        Definition::gather(bundle, &|name| read(&self.folder.join(name)))
+            .map_err(|found| self.located(found))
+    }
+
+    /// Compiles it, and requires it to be fit to run.
+    pub fn runnable(&self, params: Object) -> Result<Definition, Mistakes> {
+        let definition = self.compile(params)?;
+        definition.runnable().map_err(|found| self.located(found))?;
+        Ok(definition)
+    }
+
+    /// Names each file as the user would from where they are.
+    pub fn located(&self, mut mistakes: Mistakes) -> Mistakes {
+        for Mistake { file, .. } in
+            mistakes.0.iter_mut().filter(|mistake| !mistake.file.starts_with(shipped::PREFIX))
+        {
+            *file = self.folder.join(&*file).display().to_string();
+        }
+        mistakes
+    }
+}
+
+pub fn upload(method: Method, path: String, definition: &Definition) -> Call {
+    Call::new(
+        method,
+        path,
+        BUNDLE_TYPE,
+        serde_json::to_vec(&definition.bundle).expect("a bundle encodes"),
+    )
+}
+
+pub fn check(files: &[String], params: &[Pair], json: bool) -> ExitCode {
+    let mut all_sound = true;
+    for file in files {
+        let checked = Source::open(file).and_then(|source| {
+            let definition = source.compile(source.typed(params)?)?;
+            Ok(definition.check().map_err(|found| source.located(found))?)
+        });
+        all_sound &= checked.is_ok();
+        match checked.map_err(anyhow::Error::downcast::<Mistakes>) {
+            Ok(()) if json => print::json(&json!({ "file": file, "problems": [] })),
+            Ok(()) => say!("{file}: ok"),
+            Err(Ok(mistakes)) if json => {
+                print::json(&json!({ "file": file, "problems": mistakes.0 }))
+            }
+            Err(Ok(mistakes)) => mistakes
+                .0
+                .iter()
+                .for_each(|mistake| tell!("{mistake}{}", excerpt(mistake).unwrap_or_default())),
+            Err(Err(error)) => tell!("error: {error:#}"),
+        }
+    }
+    print::exit_code(all_sound)
+}
+
+/// The line that a mistake is on, with a mark under its column.
+fn excerpt(mistake: &Mistake) -> Option<String> {
+    let text = read(Path::new(&mistake.file)).ok()?;
+    let line = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .nth(mistake.line as usize - 1)
+        .filter(|line| line.len() <= 200)?;
+    Some(format!(
+        "\n    {line}\n    {:>column$}",
+        "^",
+        column = (mistake.column as usize).min(line.len() + 1)
+    ))
+}
+
+/// Pushes nothing unless every file is fit to run.
+pub async fn push(
+    deployment: &Deployment,
+    files: &[String],
+    params: &[Pair],
+    json: bool,
+) -> anyhow::Result<()> {
+    let mut definitions: Vec<Definition> = Vec::new();
+    for file in files {
+        let source = Source::open(file)?;
+        let definition = source.runnable(source.typed(params)?)?;
+        if definitions.iter().any(|other| other.root().name == definition.root().name) {
+            bail!(
+                "two of these files are named `{}`; give {file} another `name`",
+                definition.root().name
+            );
+        }
+        definitions.push(definition);
+    }
+    for definition in definitions {
+        let path = format!("/v1/workflows/{}", segment(&definition.root().name));
+        let pushed: api::Workflow = deployment.send(upload(Method::PUT, path, &definition)).await?;
+        if json { print::json(&pushed) } else { say!("{} {}", pushed.name, pushed.hash) }
+    }
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! The `gate-answer` function.
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda_http::Error> {
+    sprag_service::lambda::serve(sprag_gate_answer::routes()).await
+}

@@ -1,0 +1,69 @@
+//! Holds requests open until a run has news for them. It never writes.
+
+use axum::{Json, Router, extract::State, routing::get};
+use serde::Deserialize;
+use sprag_protocol::{InvocationId, api, sandbox::Orders, turn::Receipt};
+use sprag_service::{
+    Caller, Error, Service,
+    http::{OnRun, Path, PersonOnRun, Query, SandboxOnRun},
+};
+
+/// This function's routes.
+pub fn routes() -> Router<Service> {
+    Router::new()
+        .route("/v1/runs/{run}", get(run))
+        .route("/v1/runs/{run}/orders", get(orders))
+        .route("/v1/runs/{run}/turns/{turn}/picks/{pick}", get(receipt))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Until {
+    after: u64,
+    wait: f64,
+}
+
+async fn run(
+    State(service): State<Service>,
+    PersonOnRun(id, _): PersonOnRun,
+    Query(until): Query<Until>,
+) -> Result<Json<api::Run>, Error> {
+    let run = service.wait(
+        id,
+        until.wait,
+        |run, definition, known| run.view(definition, &known.values),
+        |run| run.seq > until.after,
+    );
+    Ok(Json(run.await?))
+}
+
+async fn orders(
+    State(service): State<Service>,
+    SandboxOnRun(id, sandbox): SandboxOnRun,
+    Query(until): Query<Until>,
+) -> Result<Json<Orders>, Error> {
+    let orders = service.wait(
+        id,
+        until.wait,
+        |run, definition, known| run.orders(definition, &known.values, sandbox),
+        |orders| orders.seq > until.after,
+    );
+    Ok(Json(orders.await?))
+}
+
+async fn receipt(
+    State(service): State<Service>,
+    OnRun(id, caller): OnRun,
+    Path((_, turn, pick)): Path<(String, InvocationId, u32)>,
+    Query(until): Query<Until>,
+) -> Result<Json<Receipt>, Error> {
+    let reader =
+        if let Caller::Sandbox(_, sandbox) = caller { Some(sandbox.workspace) } else { None };
+    let receipt = service.wait(
+        id,
+        until.wait,
+        |run, _, known| run.receipt(known, reader, turn, pick),
+        |receipt| !receipt.outstanding,
+    );
+    Ok(Json(receipt.await?))
+}

@@ -1,0 +1,6 @@
+//! The `start` function.
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda_http::Error> {
+    sprag_service::lambda::serve(sprag_start::routes()).await
+}

@@ -1,0 +1,9 @@
+//! Does what runs are due for: timers, unfinished outbox entries, dead sandboxes and retention.
+
+use serde_json::{Value, json};
+use sprag_service::Service;
+
+/// Handles one tick of the once-a-minute schedule, and says how many runs were due.
+pub async fn tick(service: &Service) -> Result<Value, lambda_runtime::Error> {
+    Ok(json!({ "woken": service.sweep(service.now(), false).await? }))
+}

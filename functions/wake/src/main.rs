@@ -1,0 +1,10 @@
+//! The `wake` function.
+
+use lambda_runtime::{LambdaEvent, service_fn};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda_runtime::Error> {
+    let service = sprag_service::lambda::service().await?;
+    lambda_runtime::run(service_fn(|_: LambdaEvent<serde_json::Value>| sprag_wake::tick(&service)))
+        .await
+}

@@ -1,0 +1,232 @@
+//! The model proxy. An agent holds a stand-in key, which buys inference from its own model while
+//! its turn lasts, and nothing else.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::{Body, Bytes},
+    extract::{DefaultBodyLimit, Path, RawQuery, State},
+    http::{HeaderMap, HeaderName, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use sprag_protocol::{
+    InvocationId,
+    model::{Credential, Dialect, Model},
+    sandbox::{Order, StandIn, Work},
+};
+use tokio::sync::OnceCell;
+
+use super::Custodian;
+use crate::loopback;
+
+const LARGEST_REQUEST: usize = 64 << 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+
+/// Some agents retry a failing provider for ever. After this many failures in a row they are given
+/// an error that none retries, and the run decides what comes next.
+const MOST_FAILURES: u32 = 5;
+
+const PASSED_ON: [&str; 6] =
+    ["accept", "anthropic-beta", "anthropic-version", "content-type", "openai-beta", "user-agent"];
+const PASSED_BACK: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"];
+
+#[derive(Default)]
+pub(super) struct Grants {
+    /// A turn that is over has none, and is never given another.
+    by_turn: Mutex<HashMap<InvocationId, Option<Grant>>>,
+    http: OnceCell<reqwest::Client>,
+}
+
+#[derive(Clone)]
+struct Grant {
+    stand_in: String,
+    model: Model,
+    credential: Credential,
+    failures: u32,
+}
+
+impl Grants {
+    /// Gives each turn whose model has a key its stand-in, and revokes those of turns not listed.
+    pub fn lend(&self, orders: &mut [Order], url: &str) {
+        let mut grants = self.by_turn.lock();
+        grants.retain(|turn, _| orders.iter().any(|order| order.id == *turn));
+        for order in orders {
+            let Work::Turn(turn) = &mut order.work else { continue };
+            let grant = grants.entry(order.id).or_insert_with(|| {
+                let model = Model::parse(turn.brief.model.as_ref()?).ok()?;
+                Some(Grant {
+                    stand_in: format!("stand-in-{}", loopback::new_secret()),
+                    credential: model.credential().ok()?,
+                    model,
+                    failures: 0,
+                })
+            });
+            turn.stand_in = grant
+                .as_ref()
+                .map(|grant| StandIn { url: format!("{url}/model"), key: grant.stand_in.clone() });
+        }
+    }
+
+    pub fn revoke(&self, turn: InvocationId) {
+        self.by_turn.lock().insert(turn, None);
+    }
+
+    fn with<T>(&self, headers: &HeaderMap, act: impl FnOnce(&mut Grant) -> T) -> Option<T> {
+        let given = ["authorization", "x-api-key", "x-goog-api-key"]
+            .into_iter()
+            .find_map(|name| headers.get(name)?.to_str().ok())?;
+        let given = given.trim_start_matches("Bearer ");
+        self.by_turn
+            .lock()
+            .values_mut()
+            .flatten()
+            .find(|grant| loopback::same(given, &grant.stand_in))
+            .map(act)
+    }
+}
+
+pub(super) fn routes() -> Router<Arc<Custodian>> {
+    Router::new().route("/model/{*path}", post(infer)).layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+}
+
+async fn infer(
+    State(custodian): State<Arc<Custodian>>,
+    Path(path): Path<String>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let grants = &custodian.grants;
+    let Some(grant) = grants.with(&headers, |grant| grant.clone()) else {
+        return refusal(StatusCode::UNAUTHORIZED, "this key is not that of an open turn");
+    };
+    if let Err(why) = permitted(&grant.model, &path, &body) {
+        return refusal(StatusCode::FORBIDDEN, &why);
+    }
+    let url = format!(
+        "{}/{path}{}",
+        grant.credential.url,
+        query.map(|query| format!("?{query}")).unwrap_or_default()
+    );
+    let (status, passed, complaint) = match forward(grants, &grant, &url, &headers, body).await {
+        Ok(reply) if reply.status().is_success() => {
+            grants.with(&headers, |grant| grant.failures = 0);
+            return (
+                reply.status(),
+                only(reply.headers(), &PASSED_BACK),
+                Body::from_stream(reply.bytes_stream()),
+            )
+                .into_response();
+        }
+        Ok(reply) => (
+            reply.status(),
+            only(reply.headers(), &PASSED_BACK),
+            reply.text().await.unwrap_or_default(),
+        ),
+        Err(error) => {
+            let why = format!(
+                "the provider cannot be reached: {:#}",
+                anyhow::Error::from(error.without_url())
+            );
+            (StatusCode::BAD_GATEWAY, HeaderMap::new(), error_body(&why).to_string())
+        }
+    };
+    // Providers quote a key that they refuse.
+    let complaint = complaint.replace(&grant.credential.key, &grant.stand_in);
+    let exhausted = grants.with(&headers, |grant| {
+        grant.failures = (grant.failures + 1) % MOST_FAILURES;
+        grant.failures == 0
+    });
+    if exhausted == Some(true) {
+        tracing::warn!(%status, complaint, "the model's provider keeps failing");
+        let reason = status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "-");
+        return refusal(
+            StatusCode::BAD_REQUEST,
+            &format!("the provider failed {MOST_FAILURES} times in a row, last with {reason}"),
+        );
+    }
+    (status, passed, complaint).into_response()
+}
+
+async fn forward(
+    grants: &Grants,
+    grant: &Grant,
+    url: &str,
+    headers: &HeaderMap,
+    body: Bytes,
+) -> reqwest::Result<reqwest::Response> {
+    // A redirect would carry the key to another host.
+    let build = async || {
+        reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(20))
+            .read_timeout(LONGEST_SILENCE)
+            .build()
+    };
+    let request = grants
+        .http
+        .get_or_try_init(build)
+        .await?
+        .post(url)
+        .headers(only(headers, &PASSED_ON))
+        .body(body);
+    let key = &grant.credential.key;
+    match grant.model.dialect() {
+        Dialect::Anthropic => request.header("x-api-key", key),
+        Dialect::Gemini => request.header("x-goog-api-key", key),
+        Dialect::OpenAi => request.bearer_auth(key),
+    }
+    .send()
+    .await
+}
+
+/// Only inference, and only from the model that the workflow chose.
+fn permitted(model: &Model, path: &str, body: &[u8]) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Asked {
+        model: String,
+    }
+    let asked = match (model.dialect(), path) {
+        (Dialect::Anthropic, "v1/messages" | "v1/messages/count_tokens")
+        | (Dialect::OpenAi, "chat/completions" | "responses") => {
+            serde_json::from_slice::<Asked>(body)
+                .map_err(|why| format!("the request names no model: {why}"))?
+                .model
+        }
+        (Dialect::Gemini, _)
+            if let Some((name, method)) =
+                path.strip_prefix("v1beta/models/").and_then(|rest| rest.rsplit_once(':'))
+                && ["generateContent", "streamGenerateContent", "countTokens"]
+                    .contains(&method) =>
+        {
+            name.to_owned()
+        }
+        _ => return Err(format!("/{path} is not an inference path")),
+    };
+    if asked == model.name {
+        Ok(())
+    } else {
+        Err(format!("this turn's model is {}, not {asked}", model.name))
+    }
+}
+
+fn only(headers: &HeaderMap, names: &[&'static str]) -> HeaderMap {
+    names
+        .iter()
+        .filter_map(|name| Some((HeaderName::from_static(name), headers.get(*name)?.clone())))
+        .collect()
+}
+
+/// In the shape that all three dialects' clients read.
+fn error_body(message: &str) -> serde_json::Value {
+    json!({ "type": "error", "error": { "type": "invalid_request_error", "message": format!("sprag: {message}") } })
+}
+
+fn refusal(status: StatusCode, message: &str) -> Response {
+    (status, [(header::CONNECTION, "close")], Json(error_body(message))).into_response()
+}

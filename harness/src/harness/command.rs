@@ -1,0 +1,57 @@
+//! The `command` invocation.
+
+use std::time::Duration;
+
+use serde_json::json;
+use sprag_protocol::{
+    InvocationId,
+    sandbox::{Access, Command, News},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Harness,
+    process::{Output, Process},
+};
+
+impl Harness {
+    /// Runs a command, once the run has noted that it must never be run again.
+    pub(super) async fn run_command(
+        &self,
+        order: InvocationId,
+        command: Command,
+        stop: &CancellationToken,
+    ) -> Option<News> {
+        if !self.report(order, News::Began { order }).await {
+            return None;
+        }
+        let Command { argv, env, cwd, timeout_ms } = command;
+        let started = self
+            .volume
+            .cell("commands", Access::Write, cwd.as_deref(), &argv[0])
+            .and_then(|mut cell| {
+                cell.set(env);
+                Process::start(&cell, &argv, Output::Tailed)
+            });
+        let mut process = match started {
+            Ok(process) => process,
+            Err(error) => return Some(News::Error { order, reason: format!("{error:#}") }),
+        };
+        let ended = stop
+            .run_until_cancelled(tokio::time::timeout(
+                Duration::from_millis(timeout_ms),
+                process.child.wait(),
+            ))
+            .await;
+        let (status, tail) = process.end().await;
+        let (outcome, exit_code) = match (ended?, status.and_then(|status| status.code())) {
+            (Err(_), _) => ("timeout", None),
+            (Ok(_), None) => ("killed", None),
+            (Ok(_), code) => ("exited", code),
+        };
+        Some(News::Output {
+            order,
+            output: json!({ "outcome": outcome, "exit_code": exit_code, "tail": tail }),
+        })
+    }
+}

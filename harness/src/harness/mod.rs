@@ -1,0 +1,188 @@
+//! The harness: it keeps what is running in a sandbox in line with the run's orders.
+
+mod acp;
+mod checkout;
+mod command;
+mod opencode;
+mod picks;
+mod process;
+mod prompt;
+mod runaway;
+mod turn;
+mod volume;
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::Context;
+use sprag_protocol::{
+    InvocationId,
+    sandbox::{News, Order, Orders, Report, Work},
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{Mutex, watch},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+
+use self::volume::Volume;
+use crate::{
+    confine,
+    link::{Link, Relayed, Setup},
+};
+
+struct Harness {
+    link: Link,
+    volume: Volume,
+    /// The newest orders, from a poll or from the reply to a report.
+    orders: watch::Sender<Orders>,
+    /// The last commit that the custodian took in. It is locked from looking at the checkouts to
+    /// sending what was seen, so that the run never hears an older view after a newer one.
+    imported: Mutex<Option<String>>,
+    /// Cancelled when the sandbox is no longer wanted, or can no longer be heard.
+    ending: CancellationToken,
+}
+
+/// An order under way, or one that has ended and is still listed.
+struct Running {
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+/// An order's id, and for a turn its attempt.
+type Key = (InvocationId, u32);
+
+/// Runs until the sandbox is no longer wanted. It reads its setup from standard input.
+pub async fn run() -> anyhow::Result<()> {
+    confine::hide_memory()?;
+    let setup: Setup =
+        serde_json::from_reader(std::io::stdin()).context("cannot read the setup")?;
+    let link = Link::new(&setup);
+    let Relayed { orders, git_url } = match link.orders(0).await {
+        Err(error) if is_dismissal(&error) => return Ok(()),
+        first => first?,
+    };
+    let harness = Arc::new(Harness {
+        link,
+        volume: Volume::new(setup, orders.workspace.clone(), git_url)?,
+        imported: Mutex::new(orders.head.clone()),
+        orders: watch::Sender::new(orders),
+        ending: CancellationToken::new(),
+    });
+    let (mut told_to_end, mut running) = (signal(SignalKind::terminate())?, HashMap::new());
+    tokio::select! {
+        () = harness.follow(&mut running) => {}
+        () = harness.poll() => {}
+        () = harness.ending.cancelled() => {}
+        _ = told_to_end.recv() => {}
+    }
+    harness.ending.cancel();
+    stop(running.into_values().collect()).await;
+    Ok(())
+}
+
+fn is_dismissal(error: &sprag_client::Error) -> bool {
+    error.status() == Some(410)
+}
+
+fn key(order: &Order) -> Key {
+    (order.id, if let Work::Turn(turn) = &order.work { turn.attempt } else { 0 })
+}
+
+async fn stop(orders: Vec<Running>) {
+    orders.iter().for_each(|order| order.stop.cancel());
+    for order in orders {
+        let _ = order.task.await;
+    }
+}
+
+impl Harness {
+    async fn poll(&self) {
+        loop {
+            let after = self.orders.borrow().seq;
+            if !self.receive(self.link.orders(after).await) {
+                return;
+            }
+        }
+    }
+
+    /// Takes in new orders. Without any, the sandbox ends, and the run goes on in another if it must.
+    fn receive(&self, reply: Result<Relayed, sprag_client::Error>) -> bool {
+        match reply {
+            Ok(Relayed { orders, .. }) => {
+                self.orders.send_if_modified(|held| {
+                    (orders.seq > held.seq).then(|| *held = orders).is_some()
+                });
+                return true;
+            }
+            Err(error) if is_dismissal(&error) => {}
+            Err(error) => tracing::error!(%error, "the run cannot be reached"),
+        }
+        self.ending.cancel();
+        false
+    }
+
+    /// Stops what was withdrawn before it starts what is new, so a conversation never has two
+    /// agents in it, and a command never races the turn before it.
+    async fn follow(self: &Arc<Self>, running: &mut HashMap<Key, Running>) {
+        if let Some(news) = self.prepare().await {
+            self.report_checkout(news).await;
+        }
+        let mut changes = self.orders.subscribe();
+        while !self.ending.is_cancelled() {
+            let orders = changes.borrow_and_update().clone();
+            let withdrawn: Vec<_> = running
+                .extract_if(|held, _| orders.orders.iter().all(|order| key(order) != *held))
+                .map(|(_, order)| order)
+                .collect();
+            if !withdrawn.is_empty() {
+                stop(withdrawn).await;
+                continue;
+            }
+            if !orders.stop.is_empty() {
+                self.report_checkout(News::Stopped { orders: orders.stop }).await;
+                continue;
+            }
+            for order in orders.orders {
+                if !matches!(&order.work, Work::Turn(turn) if turn.held) {
+                    running.entry(key(&order)).or_insert_with(|| self.start(order));
+                }
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    fn start(self: &Arc<Self>, Order { id, work }: Order) -> Running {
+        let (harness, stop) = (self.clone(), self.ending.child_token());
+        let stopped = stop.clone();
+        let task = tokio::spawn(async move {
+            let news = match work {
+                Work::Turn(turn) => harness.take_turn(id, *turn, &stopped).await,
+                Work::Command(command) => harness.run_command(id, command, &stopped).await,
+                Work::Push(_) => None,
+            };
+            if let Some(news) = news.filter(|_| !stopped.is_cancelled()) {
+                harness.ending.run_until_cancelled(harness.report_checkout(news)).await;
+            }
+        });
+        Running { stop, task }
+    }
+
+    /// Says whether the run heard it and the order is still listed.
+    async fn report(&self, order: InvocationId, news: News) -> bool {
+        let report = Report { news, checkout: None };
+        let reply = self.ending.run_until_cancelled(self.link.report(&report)).await;
+        reply.is_some_and(|reply| self.receive(reply))
+            && self.orders.borrow().orders.iter().any(|listed| listed.id == order)
+    }
+
+    /// Reports with the state of the checkouts. Where that cannot be told, they count as changed.
+    async fn report_checkout(&self, news: News) {
+        let mut imported = self.imported.lock().await;
+        let checkout = self.look(&mut imported).await.unwrap_or_else(|error| {
+            tracing::warn!("the checkouts cannot be read: {error:#}");
+            sprag_protocol::sandbox::Checkout { dirty: true, ..Default::default() }
+        });
+        self.receive(self.link.report(&Report { news, checkout: Some(checkout) }).await);
+    }
+}

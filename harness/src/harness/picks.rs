@@ -1,0 +1,181 @@
+//! The harness's end of a pick channel. It has a secret of its own, and dies with its attempt.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State, rejection::JsonRejection},
+    http::StatusCode,
+    routing::{get, post},
+};
+use sprag_client::Error;
+use sprag_protocol::{
+    InvocationId,
+    api::MAX_BODY,
+    model::Runner,
+    sandbox::{News, Turn},
+    turn::{Pick, Receipt},
+};
+use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
+
+use super::{Harness, runaway::Calls, volume::Cell};
+use crate::{
+    channel::{Choice, SECRET_VARIABLE, URL_VARIABLE},
+    loopback::{self, Failure, Server},
+};
+
+/// Why an agent must be stopped, short of its order being withdrawn.
+#[derive(Clone, Debug)]
+pub(super) enum Verdict {
+    TurnComplete,
+    RanAway(String),
+}
+
+pub(super) struct Picks {
+    harness: Arc<Harness>,
+    turn: InvocationId,
+    /// Locked while the run is being told anything about this turn, which keeps that in order.
+    sequence: Arc<Mutex<Sequence>>,
+    /// Held by each pick that has not had its reply.
+    waiting: Arc<()>,
+    pub verdict: SetOnce<Verdict>,
+}
+
+pub(super) struct Sequence {
+    made: u32,
+    /// For a runner whose only visible calls are its picks.
+    calls: Option<Calls>,
+    closed: bool,
+}
+
+/// Held until the run knows that the agent has its prompt, so that no pick arrives before that.
+pub(super) type Unprompted = OwnedMutexGuard<Sequence>;
+
+impl Picks {
+    /// Opens a channel, and tells `cell` where it is.
+    pub async fn open(
+        harness: Arc<Harness>,
+        id: InvocationId,
+        turn: &Turn,
+        cell: &mut Cell,
+    ) -> std::io::Result<(Arc<Self>, Server, Unprompted)> {
+        let calls = matches!(turn.brief.runner, Runner::Command(_)).then(Calls::default);
+        let sequence = Arc::new(Mutex::new(Sequence { made: turn.picks, calls, closed: false }));
+        let unprompted = sequence.clone().lock_owned().await;
+        let picks = Arc::new(Self {
+            harness,
+            turn: id,
+            sequence,
+            waiting: Arc::default(),
+            verdict: SetOnce::new(),
+        });
+        let ((listener, url), secret) = (loopback::listen().await?, loopback::new_secret());
+        let routes =
+            Router::new().route("/menu", get(Json(turn.menu.clone()))).route("/picks", post(pick));
+        let routes = loopback::guard(
+            routes.layer(DefaultBodyLimit::max(MAX_BODY)).with_state(picks.clone()),
+            &secret,
+        );
+        cell.set([(URL_VARIABLE, url), (SECRET_VARIABLE, secret)]);
+        Ok((picks, Server::start(listener, routes), unprompted))
+    }
+
+    /// Whether the agent has just had, or is about to have, a receipt that it should get to read.
+    pub fn owes_a_moment(&self) -> bool {
+        Arc::strong_count(&self.waiting) > 1
+            || matches!(self.verdict.get(), Some(Verdict::TurnComplete))
+    }
+
+    /// Refuses further picks, once any that is on its way has arrived.
+    pub async fn close(&self) {
+        if let Some(mut sequence) =
+            self.harness.ending.run_until_cancelled(self.sequence.lock()).await
+        {
+            sequence.closed = true;
+        }
+    }
+
+    async fn send(self: Arc<Self>, Choice { event, data }: Choice) -> Result<Receipt, Error> {
+        let mut sequence = self.sequence.lock().await;
+        let pick = sequence.made + 1;
+        let over = |why: String| Receipt {
+            turn_complete: true,
+            ..Receipt::refusal(pick, why, Vec::new())
+        };
+        if sequence.closed || self.verdict.initialized() {
+            return Ok(over("the turn is over".into()));
+        }
+        let mut imported = self.harness.imported.lock().await;
+        let checkout = match self.harness.look(&mut imported).await {
+            Ok(checkout) => checkout,
+            Err(error) => {
+                return Ok(Receipt::refusal(
+                    pick,
+                    format!("mend the git checkout first; it cannot be read: {error:#}"),
+                    Vec::new(),
+                ));
+            }
+        };
+        let call = format!(
+            "{event} {} at {}",
+            serde_json::json!(data),
+            checkout.head.as_deref().unwrap_or("no commit")
+        );
+        if let Some(Err(why)) = sequence.calls.as_mut().map(|calls| calls.count(call)) {
+            let _ = self.verdict.set(Verdict::RanAway(why.clone()));
+            return Ok(Receipt::refusal(
+                pick,
+                format!("the agent is being stopped: {why}"),
+                Vec::new(),
+            ));
+        }
+        match self
+            .harness
+            .link
+            .pick(self.turn, &Pick { pick, event, data, checkout: Some(checkout) })
+            .await
+        {
+            Err(Error::Refused(problem)) if [400, 413, 422].contains(&problem.status) => {
+                Ok(Receipt::refusal(pick, problem.detail, problem.allowed))
+            }
+            Err(Error::Refused(problem)) if [409, 410].contains(&problem.status) => {
+                Ok(over(problem.detail))
+            }
+            result => result.inspect(|_| sequence.made = pick),
+        }
+    }
+}
+
+/// An agent that hangs up drops this, so its answer is not acknowledged and becomes a notice.
+async fn pick(
+    State(picks): State<Arc<Picks>>,
+    choice: Result<Json<Choice>, JsonRejection>,
+) -> Result<Json<Receipt>, Failure> {
+    let Json(choice) = choice.map_err(|why| match why.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Failure::new(
+            why.status(),
+            format!("a pick's data is limited to {} MiB", MAX_BODY >> 20),
+        ),
+        status => Failure::new(status, why.body_text()),
+    })?;
+    let _waiting = picks.waiting.clone();
+    // Spawned, since a pick that is half sent would leave its number in doubt.
+    let mut receipt =
+        tokio::spawn(picks.clone().send(choice)).await.map_err(anyhow::Error::from)??;
+    if receipt.outstanding {
+        receipt = picks.harness.link.answer(picks.turn, receipt.pick).await?;
+    }
+    if receipt.turn_complete {
+        let _ = picks.verdict.set(Verdict::TurnComplete);
+    } else if receipt.is_news() {
+        let sequence = picks.sequence.clone().lock_owned().await;
+        let (harness, order, pick) = (picks.harness.clone(), picks.turn, receipt.pick);
+        if !sequence.closed {
+            tokio::spawn(async move {
+                harness.report(order, News::Heard { order, pick }).await;
+                drop(sequence);
+            });
+        }
+    }
+    Ok(Json(receipt))
+}

@@ -1,0 +1,182 @@
+//! Where things are in a workspace's volume, and what each program may touch.
+//!
+//! `repos/NAME` are the checkouts, `homes/` has a home for each agent and one for commands, and
+//! `harness/` is the harness's own. The harness never opens a file that a program could have made.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use sprag_protocol::sandbox::{Access, Plan};
+
+use crate::{
+    confine::{
+        Policy,
+        readable::{DEVICES, User},
+    },
+    link::Setup,
+};
+
+/// What a checkout's `origin` starts with. Git rewrites it to the custodian's address of the day.
+pub(super) const ORIGIN: &str = "sprag://";
+
+pub(super) struct Volume {
+    pub plan: Plan,
+    setup: Setup,
+    /// What every program may read.
+    readable: Vec<PathBuf>,
+    /// What every program's environment starts as.
+    env: BTreeMap<String, OsString>,
+}
+
+/// Everything about a program's surroundings.
+pub(super) struct Cell {
+    pub cwd: PathBuf,
+    pub env: BTreeMap<String, OsString>,
+    pub policy: Policy,
+}
+
+impl Cell {
+    pub fn set<V: Into<OsString>>(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl Into<String>, V)>,
+    ) {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    }
+}
+
+impl Volume {
+    pub fn new(setup: Setup, plan: Plan, git_url: String) -> anyhow::Result<Self> {
+        let (bin, program) = (setup.volume.join("harness/bin"), std::env::current_exe()?);
+        fs::create_dir_all(&bin)?;
+        let _ = fs::remove_file(bin.join("sprag"));
+        std::os::unix::fs::symlink(&program, bin.join("sprag"))?;
+
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path: Vec<_> =
+            std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
+        let rustup = std::env::var_os("RUSTUP_HOME")
+            .map(PathBuf::from)
+            .or(setup.home.as_ref().map(|home| home.join(".rustup")));
+        let rustup = rustup.filter(|folder| folder.is_dir());
+        let mut readable =
+            setup.user().readable(path.iter().chain(&rustup).cloned(), &setup.options.allow_read);
+        readable.extend([program, bin.clone()]);
+
+        let inherited = ["LANG", "LC_ALL", "TZ", "USER"]
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let rewrite = format!("url.{git_url}.insteadOf");
+        let fixed = [
+            ("TERM", "dumb"),
+            ("GIT_AUTHOR_NAME", "sprag"),
+            ("GIT_AUTHOR_EMAIL", "sprag@localhost"),
+            ("GIT_COMMITTER_NAME", "sprag"),
+            ("GIT_COMMITTER_EMAIL", "sprag@localhost"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", &rewrite),
+            ("GIT_CONFIG_VALUE_0", ORIGIN),
+            ("NO_PROXY", "127.0.0.1"),
+        ];
+        let env = inherited
+            .chain(fixed.map(|(name, value)| (name, value.into())))
+            .chain([("PATH", std::env::join_paths([&bin].into_iter().chain(&path))?)])
+            .chain(rustup.map(|folder| ("RUSTUP_HOME", folder.into())));
+        Ok(Self {
+            env: env.map(|(name, value)| (name.to_owned(), value)).collect(),
+            plan,
+            setup,
+            readable,
+        })
+    }
+
+    pub fn repos(&self) -> PathBuf {
+        self.setup.volume.join("repos")
+    }
+
+    /// Where work happens unless an order says otherwise.
+    fn first(&self) -> PathBuf {
+        self.plan.repos.keys().next().map_or_else(|| self.repos(), |name| self.repos().join(name))
+    }
+
+    /// One of the harness's own files, in a folder that exists.
+    pub fn own(&self, name: &str) -> PathBuf {
+        self.setup.volume.join("harness").join(name)
+    }
+
+    /// The surroundings of the harness's own git, which may run what an agent has configured.
+    pub fn git_cell(&self, access: Access) -> io::Result<Cell> {
+        let mut cell = self.bare_cell("git", self.repos())?;
+        (if access == Access::Write { &mut cell.policy.write } else { &mut cell.policy.read })
+            .push(self.repos());
+        Ok(cell)
+    }
+
+    /// The surroundings of an agent or a command. It may change only the checkout that it works in.
+    pub fn cell(
+        &self,
+        home: &str,
+        access: Access,
+        cwd: Option<&str>,
+        program: &str,
+    ) -> anyhow::Result<Cell> {
+        let cwd = cwd.unwrap_or_default();
+        let start = if self.plan.repos.contains_key(cwd) && !self.first().join(cwd).exists() {
+            self.repos()
+        } else {
+            self.first()
+        };
+        let folder = fs::canonicalize(start.join(cwd))
+            .with_context(|| format!("the workspace has no folder `{cwd}`"))?;
+        let repos = fs::canonicalize(self.repos())?;
+        ensure!(folder.starts_with(&repos), "`{cwd}` is outside the workspace");
+        let worked_in = self
+            .plan
+            .repos
+            .keys()
+            .map(|name| repos.join(name))
+            .find(|checkout| folder.starts_with(checkout));
+
+        let mut cell = self.bare_cell(home, folder)?;
+        match access {
+            Access::None => cell.cwd = cell.env["HOME"].clone().into(),
+            Access::Read => cell.policy.read.push(repos),
+            Access::Write => {
+                cell.policy.read.push(repos);
+                cell.policy.write.push(worked_in.unwrap_or_else(|| self.first()));
+            }
+        }
+        cell.set(self.plan.env.clone());
+        cell.set([("PWD", cell.cwd.clone())]);
+        if Path::new(program).is_absolute() {
+            cell.policy.read.extend(self.setup.user().tools([program.into()].into_iter()));
+        }
+        Ok(cell)
+    }
+
+    fn bare_cell(&self, home: &str, cwd: PathBuf) -> io::Result<Cell> {
+        let home = self.setup.volume.join("homes").join(home);
+        fs::create_dir_all(&home)?;
+        let write = DEVICES.iter().map(PathBuf::from).chain([home.clone()]).collect();
+        let policy = Policy {
+            read: self.readable.clone(),
+            write,
+            unconfined: self.setup.options.unconfined,
+            no_unix_sockets: false,
+        };
+        let mut cell = Cell { cwd, env: self.env.clone(), policy };
+        cell.set([("HOME", home)]);
+        Ok(cell)
+    }
+}
+
+impl Setup {
+    fn user(&self) -> User<'_> {
+        User { home: self.home.as_deref(), data: &self.data }
+    }
+}

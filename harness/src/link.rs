@@ -1,0 +1,82 @@
+//! The harness's side of its line to the custodian.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sprag_client::{Call, Client, Error, Method};
+use sprag_protocol::{
+    InvocationId,
+    api::LocalOptions,
+    sandbox::{Orders, Report},
+    turn::{Pick, Receipt},
+};
+
+/// What a harness is started with. It holds no credential but the key to the custodian.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub url: String,
+    pub key: String,
+    pub volume: PathBuf,
+    pub options: LocalOptions,
+    /// The user's home, which stays unreadable bar the toolchains in it.
+    pub home: Option<PathBuf>,
+    /// sprag's own data, which stays unreadable.
+    pub data: PathBuf,
+}
+
+/// Orders as the custodian passes them on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Relayed {
+    pub orders: Orders,
+    /// Where the checkouts fetch from: each repository is under this by its name.
+    pub git_url: String,
+}
+
+/// The custodian retries for as long as there is hope, so any error here is final.
+pub(crate) struct Link {
+    client: Client,
+    url: String,
+    key: String,
+}
+
+impl Link {
+    pub fn new(setup: &Setup) -> Self {
+        Self {
+            client: Client::loopback().patient(),
+            url: setup.url.clone(),
+            key: setup.key.clone(),
+        }
+    }
+
+    pub async fn orders(&self, after: u64) -> Result<Relayed, Error> {
+        self.send(Call::get(format!("/orders/{after}"))).await
+    }
+
+    pub async fn report(&self, report: &Report) -> Result<Relayed, Error> {
+        self.send(Call::post("/reports", report)).await
+    }
+
+    pub async fn pick(&self, turn: InvocationId, pick: &Pick) -> Result<Receipt, Error> {
+        self.send(Call::post(format!("/turns/{turn}/picks"), pick)).await
+    }
+
+    /// Waits for an outstanding pick's answer.
+    pub async fn answer(&self, turn: InvocationId, pick: u32) -> Result<Receipt, Error> {
+        self.send(Call::get(format!("/turns/{turn}/picks/{pick}"))).await
+    }
+
+    /// Hands over a commit, as a pack of the objects that the custodian lacks.
+    pub async fn import(&self, commit: &str, pack: reqwest::Body) -> Result<(), Error> {
+        let call = Call::new(
+            Method::PUT,
+            format!("/commits/{commit}"),
+            "application/x-git-packed-objects",
+            Vec::new(),
+        );
+        self.client.stream(&self.url, &self.key, &call, pack).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+        self.client.send(&self.url, &self.key, &call).await
+    }
+}

@@ -1,0 +1,205 @@
+//! From files to charts. Compiling goes on past a mistake, so that one pass reports them all.
+
+mod actions;
+mod fields;
+mod files;
+mod header;
+mod invocations;
+mod reader;
+mod states;
+mod transitions;
+
+use std::{collections::HashMap, rc::Rc, sync::Arc};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+use sprag_protocol::{
+    Object,
+    api::{Bundle, Mistake},
+};
+
+pub use self::files::Param;
+use self::{files::Resolved, reader::Reader};
+use crate::{
+    Chart, ChartId, Fields, Mistakes, StateId,
+    chart::{Site, Trigger},
+    expression::{Scope, Template},
+    yaml::Node,
+};
+
+const MOST_CHARTS: usize = 64;
+
+/// Reads a file that a bundle lacks, or says why not.
+pub type Read<'a> = dyn Fn(&str) -> Result<String, String> + 'a;
+
+/// Params by name. One without a value is open.
+type Bound = IndexMap<String, Option<Value>>;
+
+struct Compiler<'a> {
+    reader: Reader,
+    read: &'a Read<'a>,
+    given: Bundle,
+    /// Only the files that were used.
+    used: Bundle,
+    parsed: HashMap<String, Rc<Node>>,
+    /// The files being compiled, outermost first.
+    stack: Vec<String>,
+    charts: Vec<Option<Chart>>,
+    open: Vec<Mistake>,
+}
+
+/// Builds one chart.
+struct Builder<'a, 'b> {
+    compiler: &'a mut Compiler<'b>,
+    id: ChartId,
+    chart: Chart,
+    bound: Bound,
+}
+
+pub(crate) fn all(
+    bundle: Bundle,
+    read: &Read,
+) -> Result<(Bundle, Vec<Chart>, Vec<Mistake>), Mistakes> {
+    let mut compiler = Compiler::new(bundle, read);
+    if let Some(resolved) = compiler.resolve_main() {
+        compiler.open = resolved.open.clone();
+        compiler.build(resolved, None);
+    }
+    Mistakes::unless_empty(compiler.reader.mistakes)?;
+    Ok((compiler.used, compiler.charts.into_iter().flatten().collect(), compiler.open))
+}
+
+pub(crate) fn params(bundle: Bundle, read: &Read) -> Result<Vec<Param>, Mistakes> {
+    let mut compiler = Compiler::new(Bundle { params: Object::new(), ..bundle }, read);
+    let resolved = compiler.resolve_main();
+    Mistakes::unless_empty(compiler.reader.mistakes)?;
+    Ok(resolved.map(|resolved| resolved.params).unwrap_or_default())
+}
+
+impl<'a> Compiler<'a> {
+    fn new(given: Bundle, read: &'a Read<'a>) -> Self {
+        let used = Bundle {
+            main: given.main.clone(),
+            files: Default::default(),
+            params: given.params.clone(),
+        };
+        let (reader, parsed) = Default::default();
+        Self {
+            reader,
+            read,
+            given,
+            used,
+            parsed,
+            stack: Vec::new(),
+            charts: Vec::new(),
+            open: Vec::new(),
+        }
+    }
+
+    fn build(&mut self, resolved: Resolved, used_by: Option<(ChartId, StateId)>) -> ChartId {
+        let Resolved { name, root, bound, .. } = resolved;
+        let id = ChartId(self.charts.len());
+        self.charts.push(None);
+        let chart = Chart {
+            name,
+            input: Fields::default(),
+            events: IndexMap::new(),
+            params: values_of(&bound),
+            context: Vec::new(),
+            agents: IndexMap::new(),
+            output: None,
+            states: Vec::new(),
+            ids: Arc::default(),
+            used_by,
+            expressions: Vec::new(),
+        };
+        self.stack.push(root.at.source.name.clone());
+        let mut builder = Builder { compiler: self, id, chart, bound };
+        builder.header(&root);
+        builder.states(&root);
+        self.charts[id.0] = Some(builder.chart);
+        self.stack.pop();
+        id
+    }
+}
+
+impl Builder<'_, '_> {
+    fn reader(&mut self) -> &mut Reader {
+        &mut self.compiler.reader
+    }
+
+    /// Compiles a value that is computed in a run.
+    fn template(&mut self, node: &Node, site: &Site) -> Template {
+        let template = self.reader().template(node);
+        let expressions = template.expressions().into_iter();
+        self.chart.expressions.extend(expressions.map(|found| (found.clone(), site.clone())));
+        template
+    }
+
+    /// Compiles the option `key` of `parent`, null if absent. One that holds no expression is
+    /// converted now, to report what is wrong with it.
+    fn option<T>(
+        &mut self,
+        parent: &Node,
+        key: &str,
+        site: &Site,
+        convert: fn(Value) -> Result<T, String>,
+    ) -> Template {
+        match parent.get(key) {
+            Some(node) => self.converted(&node.as_written(), site, convert),
+            None => Template::literal(&parent.at, Value::Null),
+        }
+    }
+
+    fn converted<T>(
+        &mut self,
+        node: &Node,
+        site: &Site,
+        convert: fn(Value) -> Result<T, String>,
+    ) -> Template {
+        let mistakes = self.reader().mistakes.len();
+        let template = self.template(node, site);
+        if self.reader().mistakes.len() == mistakes
+            && template.expressions().is_empty()
+            && let Err(why) = convert(node.to_json())
+        {
+            self.reader().refuse(&node.at, why);
+        }
+        template
+    }
+
+    /// The value of something that only params may decide. None while one of those is open.
+    fn fixed(&mut self, node: &Node) -> Option<Value> {
+        self.compiler.reader.fixed(node, &self.bound)
+    }
+}
+
+impl Site {
+    fn at(state: StateId) -> Self {
+        Self { state, trigger: None, extra: None }
+    }
+
+    fn on(state: StateId, trigger: &Trigger) -> Self {
+        Self { trigger: Some(trigger.clone()), ..Self::at(state) }
+    }
+}
+
+impl Reader {
+    fn fixed(&mut self, node: &Node, bound: &Bound) -> Option<Value> {
+        let template = self.template(node);
+        let open = |name: &str| bound.get(name).is_some_and(Option::is_none);
+        if bound.values().any(Option::is_none)
+            && template.reads(|path| path.touches("params", open))
+        {
+            return None;
+        }
+        let value = template.eval(&Scope { params: &values_of(bound), input: None, running: None });
+        value
+            .map_err(|why| self.refuse(&node.at, format!("only `params` can be read here: {why}")))
+            .ok()
+    }
+}
+
+fn values_of(bound: &Bound) -> Object {
+    bound.iter().map(|(name, value)| (name.clone(), value.clone().unwrap_or_default())).collect()
+}

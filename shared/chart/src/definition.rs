@@ -1,0 +1,121 @@
+use std::{fmt, ops::Index};
+
+use sprag_protocol::{
+    Object,
+    api::{Bundle, Mistake},
+    model::Runner,
+};
+
+use crate::{
+    Chart, ChartId, Invoke, Param, check, compile, digest, expression::Scope, machine::convert,
+};
+
+/// A workflow with every chart that it uses, compiled. It never changes.
+#[derive(Debug)]
+pub struct Definition {
+    /// Covers the text of every file and the params.
+    pub hash: String,
+    /// Exactly what it was compiled from, shipped workflows included.
+    pub bundle: Bundle,
+    /// Says how to bind each param that is still open. Such a definition can be checked, not run.
+    pub open: Vec<Mistake>,
+    pub(crate) charts: Vec<Chart>,
+}
+
+/// Everything wrong with a workflow, in the order of its files.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Mistakes(pub Vec<Mistake>);
+
+/// What one agent needs of the place where it runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Needs {
+    /// The agent's name.
+    pub agent: String,
+    /// Its program.
+    pub runner: Runner,
+    /// Its model, which may be unset; or nothing, where only the run will tell.
+    pub model: Option<Option<String>>,
+}
+
+impl Definition {
+    /// Compiles a bundle that holds every file that it names.
+    pub fn compile(bundle: &Bundle) -> Result<Self, Mistakes> {
+        Self::gather(bundle.clone(), &|_| {
+            Err("it was not sent with the workflow; `sprag push` sends every file".to_owned())
+        })
+    }
+
+    /// Compiles a bundle, adding the files that it lacks from `read`, which is given their paths
+    /// from the main file's folder.
+    pub fn gather(bundle: Bundle, read: &compile::Read) -> Result<Self, Mistakes> {
+        let (bundle, charts, open) = compile::all(bundle, read)?;
+        let hash = digest(&serde_json::to_vec(&bundle).expect("a bundle encodes"));
+        Ok(Self { hash, bundle, open, charts })
+    }
+
+    /// The params that a workflow takes, whatever `bundle` gives for them.
+    pub fn params(bundle: Bundle, read: &compile::Read) -> Result<Vec<Param>, Mistakes> {
+        compile::params(bundle, read)
+    }
+
+    /// Finds what compiles but would go wrong in a run.
+    pub fn check(&self) -> Result<(), Mistakes> {
+        Mistakes::unless_empty(check::all(self))
+    }
+
+    /// Requires it to pass [`check`](Self::check), with no param left open.
+    pub fn runnable(&self) -> Result<(), Mistakes> {
+        Mistakes::unless_empty([check::all(self), self.open.clone()].concat())
+    }
+
+    /// The workflow's own chart.
+    pub fn root(&self) -> &Chart {
+        &self.charts[0]
+    }
+
+    /// Whether any state has a workspace.
+    pub fn has_workspace(&self) -> bool {
+        self.charts.iter().flat_map(|chart| &chart.states).any(|state| state.workspace.is_some())
+    }
+
+    /// What each turn will need, as far as the params and the admitted `input` decide it.
+    pub fn needs(&self, input: &Object) -> Vec<Needs> {
+        let mut all = Vec::new();
+        for chart in &self.charts {
+            let input = chart.used_by.is_none().then_some(input);
+            let scope = Scope { params: &chart.params, input, running: None };
+            for state in &chart.states {
+                let Some(Invoke::Agent { name, options, .. }) = &state.invoke else { continue };
+                let agent = &chart.agents[name];
+                let model = convert::first_text([&options.model, &agent.model], &scope).ok();
+                let needs =
+                    agent.runner.clone().map(|runner| Needs { agent: name.clone(), runner, model });
+                all.extend(needs.filter(|needs| !all.contains(needs)));
+            }
+        }
+        all
+    }
+}
+
+impl Index<ChartId> for Definition {
+    type Output = Chart;
+
+    fn index(&self, id: ChartId) -> &Chart {
+        &self.charts[id.0]
+    }
+}
+
+impl Mistakes {
+    /// An error if there are any.
+    pub fn unless_empty(mut mistakes: Vec<Mistake>) -> Result<(), Self> {
+        mistakes.sort();
+        mistakes.dedup();
+        if mistakes.is_empty() { Ok(()) } else { Err(Self(mistakes)) }
+    }
+}
+
+impl fmt::Display for Mistakes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Mistake::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}

@@ -1,0 +1,95 @@
+//! The names that an expression uses. They decide which large values it loads and what `check` can
+//! say of it. They are read from its instructions, because MiniJinja's `undeclared_variables`
+//! overlooks some, such as the subject of a slice.
+
+use minijinja::machinery::{self, CodeGenerator, Instruction, Token};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Name {
+    Path(Path),
+    Function(String),
+    Filter(String),
+    Test(String),
+    /// The literal argument of `in_state`.
+    State(String),
+}
+
+/// A variable and the fields read from it, as in `event.output.tail`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Path(pub Vec<String>);
+
+impl Path {
+    pub fn root(&self) -> &str {
+        &self.0[0]
+    }
+
+    /// The first field, or none where the variable is used whole.
+    pub fn field(&self) -> Option<&str> {
+        self.0.get(1).map(String::as_str)
+    }
+
+    /// Whether it may read a field of `root` for which `wanted` holds.
+    pub fn touches(&self, root: &str, wanted: impl Fn(&str) -> bool) -> bool {
+        self.root() == root && self.field().is_none_or(wanted)
+    }
+}
+
+pub(super) fn of(template: &str) -> Result<Vec<Name>, minijinja::Error> {
+    let mut generator = CodeGenerator::new("", template);
+    generator.compile_stmt(&machinery::parse(template, "", Default::default())?);
+    let (compiled, _) = generator.finish();
+    let code: Vec<_> = (0..).map_while(|index| compiled.get(index)).collect();
+    let mut locals = Vec::new();
+    let mut names = Vec::new();
+    for (index, instruction) in code.iter().enumerate() {
+        // A local may hide one of sprag's variables in only part of a template.
+        let outside =
+            |name: &str| super::Scope::VARIABLES.contains(&name) || !locals.contains(&name);
+        let name = match **instruction {
+            Instruction::Lookup(root) if outside(root) => {
+                let fields = code[index + 1..].iter().map_while(|next| match next {
+                    Instruction::GetAttr(field) => Some(*field),
+                    _ => None,
+                });
+                let hidden = locals.contains(&root);
+                let parts = std::iter::once(root).chain(fields.filter(|_| !hidden));
+                Name::Path(Path(parts.map(str::to_owned).collect()))
+            }
+            Instruction::CallFunction(function, _) if outside(function) => {
+                if let ("in_state", Some(Instruction::LoadConst(id))) =
+                    (function, code[..index].last())
+                {
+                    names.push(Name::State(id.to_string()));
+                }
+                Name::Function(function.to_owned())
+            }
+            Instruction::ApplyFilter(filter, ..) => Name::Filter(filter.to_owned()),
+            Instruction::PerformTest(test, ..) => Name::Test(test.to_owned()),
+            Instruction::StoreLocal(local) => {
+                locals.push(local);
+                continue;
+            }
+            Instruction::PushLoop(_) => {
+                locals.push("loop");
+                continue;
+            }
+            _ => continue,
+        };
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    Ok(names)
+}
+
+/// What stands between the braces, if the template is exactly one `{{ ... }}`.
+pub(super) fn sole_expression(template: &str) -> Option<&str> {
+    if !template.starts_with("{{") {
+        return None;
+    }
+    let mut tokens = machinery::tokenize(template, false, Default::default()).map_while(Result::ok);
+    let (_, open) = tokens.next()?;
+    let (_, close) = tokens.find(|(token, _)| matches!(token, Token::VariableEnd))?;
+    let inner = template.get(open.end_offset as usize..close.start_offset as usize);
+    inner.filter(|_| close.end_offset as usize == template.len())
+}

@@ -1,0 +1,219 @@
+//! A running workflow as plain data, and the SCXML algorithm that moves it.
+
+mod actions;
+pub(crate) mod convert;
+mod invoke;
+mod microstep;
+mod query;
+mod select;
+mod step;
+mod workspace;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use sprag_protocol::{InvocationId, RunId, Time, WorkspaceId, api::LocalOptions};
+
+pub use self::{
+    step::{Arrival, Step},
+    workspace::Workspace,
+};
+use crate::{ChartId, Definition, Record, StateId, Stored};
+
+/// A tree of chart instances: the root, and one for each running `use`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// What it was started with.
+    pub origin: Origin,
+    /// The invocations of its active states, in the order in which they started.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub invocations: Vec<Invocation>,
+    /// Its workspaces. One whose state was left stays, closed, until its owner removes it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workspaces: Vec<Workspace>,
+    /// How it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<End>,
+    instances: Vec<Instance>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    timers: Vec<Timer>,
+    /// The last number given to an invocation, a timer or a workspace.
+    numbered: u64,
+}
+
+/// The facts about a run that come from outside its workflow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The run's id.
+    pub id: RunId,
+    /// The folder in which a sandbox finds its volume, under the workspace's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub volumes: String,
+    /// Present where its sandboxes are local processes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local: Option<LocalOptions>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Instance {
+    /// That of the `use` that runs it; 0 for the root.
+    pub id: InvocationId,
+    pub chart: ChartId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Place>,
+    pub input: Record,
+    pub context: Record,
+    /// SCXML's configuration, with the root in it.
+    pub active: BTreeSet<StateId>,
+    /// What each history state recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<(StateId, Vec<StateId>)>,
+}
+
+/// A state of one instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The instance.
+    pub instance: InvocationId,
+    /// The state.
+    pub state: StateId,
+}
+
+impl Place {
+    /// The root state of the root instance.
+    pub const ROOT: Self = Self { instance: InvocationId(0), state: StateId::ROOT };
+
+    fn with(self, state: StateId) -> Self {
+        Self { state, ..self }
+    }
+}
+
+/// Whose conversation it is: one agent's, in one instance and one workspace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Speaker {
+    /// The instance.
+    pub instance: InvocationId,
+    /// The workspace, whose volume holds the conversation.
+    pub workspace: WorkspaceId,
+    /// The agent's name.
+    pub agent: String,
+}
+
+impl Speaker {
+    /// The speaker that `agent` is at `place`, if that is in a workspace.
+    pub fn at(
+        machine: &Machine,
+        definition: &Definition,
+        place: Place,
+        agent: &str,
+    ) -> Option<Self> {
+        let workspace = machine.workspace_at(definition, place)?.id;
+        Some(Self { instance: place.instance, workspace, agent: agent.to_owned() })
+    }
+}
+
+/// What an active state has invoked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    /// Differs each time that the state is entered.
+    pub id: InvocationId,
+    /// The state.
+    pub place: Place,
+    /// How far it has got.
+    pub progress: Progress,
+}
+
+/// How far an invocation has got. One that ends with an output or an error is removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    /// It reads facts of a workspace that is not cloned yet. This event entered its state.
+    Waiting(Event),
+    /// It runs with these arguments: a turn's brief, a gate's `show`, a command or a commit.
+    Running(Stored),
+    /// It is a turn whose agent faulted, and whose state is still active.
+    Over,
+}
+
+/// Names a pending timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TimerId(u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Timer {
+    id: TimerId,
+    place: Place,
+    /// An index into the state's delays.
+    delay: usize,
+    due: Time,
+}
+
+/// How a chart ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// With this output.
+    Done(Stored),
+    /// For this reason.
+    Failed(String),
+}
+
+/// An event, as expressions see it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// `event.type`.
+    pub name: String,
+    /// `agent:NAME`, `gate:ID` or `chart`.
+    pub sender: String,
+    /// Its other fields.
+    pub data: Record,
+}
+
+impl Event {
+    /// An event that no party sent.
+    pub fn own<const N: usize>(name: &str, data: [(&str, Stored); N]) -> Self {
+        let data = data.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
+        Self { name: name.to_owned(), sender: "chart".to_owned(), data }
+    }
+}
+
+impl Machine {
+    /// A machine that [`Step::start`] has yet to start.
+    pub fn new(origin: Origin) -> Self {
+        let (invocations, workspaces, instances, timers) = Default::default();
+        Self { origin, invocations, workspaces, instances, timers, end: None, numbered: 0 }
+    }
+
+    fn number(&mut self) -> u64 {
+        self.numbered += 1;
+        self.numbered
+    }
+
+    fn find(&self, id: InvocationId) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.id == id)
+    }
+
+    fn instance(&self, id: InvocationId) -> &Instance {
+        self.find(id).expect("a place's instance is running")
+    }
+
+    fn instance_mut(&mut self, id: InvocationId) -> &mut Instance {
+        self.instances
+            .iter_mut()
+            .find(|instance| instance.id == id)
+            .expect("a place's instance is running")
+    }
+
+    /// Ends the timers, invocations, workspaces and nested instances of the places that were `left`.
+    fn release(&mut self, left: &dyn Fn(Place) -> bool) {
+        self.timers.retain(|timer| !left(timer.place));
+        self.invocations.retain(|invocation| !left(invocation.place));
+        for workspace in &mut self.workspaces {
+            workspace.place.take_if(|place| left(*place));
+        }
+        let inner = self.instances.extract_if(.., |instance| instance.parent.is_some_and(left));
+        for id in inner.map(|instance| instance.id).collect::<Vec<_>>() {
+            self.release(&|place| place.instance == id);
+        }
+    }
+}

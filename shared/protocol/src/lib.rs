@@ -1,0 +1,20 @@
+//! Wire types. [`api`] is what people and programs send and read; [`turn`] is what an agent's
+//! picks look like; [`sandbox`] is what a sandbox and the functions say to each other.
+
+pub mod api;
+mod ids;
+pub mod model;
+pub mod sandbox;
+pub mod turn;
+
+pub use ids::{InvocationId, RunId, SandboxId, WorkspaceId};
+
+/// A moment in UTC.
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// A JSON object, in written order.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

@@ -1,0 +1,138 @@
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sprag_chart::{Halt, Origin, Record, Stored, TimerId, Values};
+use sprag_protocol::{
+    InvocationId, SandboxId,
+    sandbox::{Checkout, News},
+};
+
+use crate::Performed;
+
+/// Everything that can move a run. Each names what it settles, so a repeat changes nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// Makes the run.
+    Start {
+        /// Its id and whereabouts.
+        origin: Origin,
+        /// The workflow's input.
+        input: Record,
+        /// Who started it.
+        by: String,
+    },
+    /// Answers a gate.
+    Answer {
+        /// The gate's id.
+        gate: String,
+        /// The visit that the sender saw.
+        visit: u64,
+        /// The event.
+        event: String,
+        /// Its data.
+        data: Record,
+        /// Who answered.
+        by: String,
+    },
+    /// An agent's pick.
+    Pick {
+        /// The sandbox that relays it.
+        sandbox: SandboxId,
+        /// The turn.
+        turn: InvocationId,
+        /// Its number within the turn.
+        pick: u32,
+        /// The event.
+        event: String,
+        /// Its data.
+        data: Record,
+        /// The checkouts at that moment.
+        seen: Option<Seen>,
+    },
+    /// News from a sandbox.
+    Report {
+        /// Which.
+        sandbox: SandboxId,
+        /// What happened.
+        news: News<Stored>,
+        /// The checkouts after it.
+        seen: Option<Seen>,
+    },
+    /// A timer is due.
+    Timer {
+        /// Which.
+        id: TimerId,
+    },
+    /// Ends the run.
+    Cancel {
+        /// Who cancelled.
+        by: String,
+    },
+    /// Time has passed: leases, deadlines and idle sandboxes are looked at.
+    Wake {
+        /// Whether every lease's holder is known to be dead, as when a local server starts.
+        reclaim: bool,
+    },
+    /// An attempt at an outbox entry ended.
+    Performed {
+        /// The entry.
+        task: u64,
+        /// The attempt.
+        attempt: u32,
+        /// How it went.
+        outcome: Performed,
+    },
+    /// A sandbox that should be running is not.
+    Gone {
+        /// Which.
+        sandbox: SandboxId,
+        /// What is known of why.
+        reason: String,
+    },
+}
+
+/// A [`Checkout`] as a run holds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub(crate) head: Option<String>,
+    pub(crate) dirty: bool,
+    pub(crate) elsewhere: bool,
+    pub(crate) diff: Option<Stored>,
+}
+
+impl Seen {
+    /// Holds a checkout's diff in `values`.
+    pub fn keep(checkout: Option<Checkout>, values: &mut Values) -> Result<Option<Self>, Halt> {
+        let Some(Checkout { head, dirty, elsewhere, diff }) = checkout else { return Ok(None) };
+        let diff = diff.map(|text| values.keep(text.into())).transpose()?;
+        Ok(Some(Self { head, dirty, elsewhere, diff }))
+    }
+}
+
+impl Input {
+    /// Whether somebody waits to hear that it failed. Other inputs fail the run instead.
+    pub(crate) fn is_request(&self) -> bool {
+        matches!(self, Self::Start { .. } | Self::Answer { .. } | Self::Pick { .. })
+    }
+
+    /// The input with its values written out, and without its diff.
+    pub(crate) fn view(&self, values: &Values) -> Result<Value, Halt> {
+        let head = |seen: &Option<Seen>| seen.as_ref().and_then(|seen| seen.head.clone());
+        Ok(match self {
+            Self::Start { input, by, .. } => {
+                json!({ "start": { "input": values.object(input)?, "by": by } })
+            }
+            Self::Answer { gate, visit, event, data, by } => json!({
+                "answer": { "gate": gate, "visit": visit, "event": event, "data": values.object(data)?, "by": by }
+            }),
+            Self::Pick { turn, pick, event, data, seen, .. } => json!({
+                "pick": { "turn": turn, "pick": pick, "event": event, "data": values.object(data)?, "head": head(seen) }
+            }),
+            Self::Report { news, seen, .. } => {
+                let news = news.clone().try_map(|output| values.get(&output).cloned())?;
+                json!({ "report": { "news": news, "head": head(seen) } })
+            }
+            plain => json!(plain),
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! A run, and the pure function that moves it. Nothing here does I/O or reads a clock.
+//!
+//! Start at [`step`]. It takes a [`Run`] and an [`Input`] and gives the next run, its history
+//! [`Entry`] and the [`Task`]s to perform. Where it needs something kept outside the run it says
+//! so with [`Refusal::Needs`]; the caller adds that to [`Known`] and steps again.
+
+mod conversation;
+mod gate;
+mod history;
+mod hold;
+mod input;
+mod job;
+mod orders;
+mod outbox;
+mod pick;
+mod refusal;
+mod report;
+mod run;
+mod sandbox;
+mod step;
+mod turn;
+mod view;
+
+pub use history::{Entry, Known, Name, Settled};
+pub use input::{Input, Seen};
+pub use outbox::{Effect, Performed, Task};
+pub use refusal::{Need, Refusal};
+pub use run::Run;
+pub use step::{Moved, step};

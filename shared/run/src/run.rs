@@ -1,0 +1,156 @@
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+use sprag_chart::{End, Machine, Origin, TimerId};
+use sprag_protocol::{RunId, SandboxId, Time, api::Status};
+
+use crate::{
+    conversation::Conversation,
+    gate::Gate,
+    job::Job,
+    outbox::Outbox,
+    sandbox::{Review, Sandbox},
+    turn::Turn,
+};
+
+/// How long an ended run is kept.
+const RETENTION: TimeDelta = TimeDelta::days(90);
+
+/// Everything that a run is, between two steps. Its size does not grow with its age.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// How many steps it has taken.
+    pub seq: u64,
+    /// The hash of its definition.
+    pub definition: String,
+    /// When it started.
+    pub started_at: Time,
+    /// The fingerprint of its start.
+    pub(crate) start: String,
+    pub(crate) machine: Machine,
+    /// Set where it ended other than by its chart. The machine is then kept as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) halted: Option<Halted>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ended_at: Option<Time>,
+    /// The last visit's number.
+    pub(crate) visits: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gates: Vec<Gate>,
+    /// Since when it has had an open gate without a break.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Time>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) turns: Vec<Turn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) conversations: Vec<Conversation>,
+    /// The last conversation's number.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) conversed: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) jobs: Vec<Job>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sandboxes: Vec<Sandbox>,
+    /// Workspaces lost since one was last filled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) losses: u32,
+    /// The diff of the last workspace to be removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) last_review: Option<Review>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) outbox: Outbox,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Halted {
+    Cancelled,
+    Failed(String),
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Run {
+    pub(crate) fn new(origin: Origin, definition: String, start: String, now: Time) -> Self {
+        let (halted, ended_at, gates, waiting_since, turns, conversations) = Default::default();
+        let (jobs, sandboxes, last_review, outbox) = Default::default();
+        Self {
+            seq: 0,
+            started_at: now,
+            machine: Machine::new(origin),
+            visits: 0,
+            losses: 0,
+            conversed: 0,
+            definition,
+            start,
+            halted,
+            ended_at,
+            gates,
+            waiting_since,
+            turns,
+            conversations,
+            jobs,
+            sandboxes,
+            last_review,
+            outbox,
+        }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> RunId {
+        self.machine.origin.id
+    }
+
+    /// What it was started with.
+    pub fn origin(&self) -> &Origin {
+        &self.machine.origin
+    }
+
+    /// Where it stands.
+    pub fn status(&self) -> Status {
+        match (&self.halted, &self.machine.end) {
+            (Some(Halted::Cancelled), _) => Status::Cancelled,
+            (Some(Halted::Failed(_)), _) | (_, Some(End::Failed(_))) => Status::Failed,
+            (_, Some(End::Done(_))) => Status::Done,
+            (None, None) => Status::Active,
+        }
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.status() == Status::Active
+    }
+
+    /// The timer to fire before anything else is done at `now`.
+    pub fn overdue_timer(&self, now: Time) -> Option<TimerId> {
+        self.next_timer().filter(|(_, due)| *due <= now).map(|(id, _)| id)
+    }
+
+    fn next_timer(&self) -> Option<(TimerId, Time)> {
+        self.machine.next_timer().filter(|_| self.is_active())
+    }
+
+    /// When it next needs a step that nobody will ask for, or else deleting.
+    pub fn due_at(&self) -> Option<Time> {
+        let timer = self.next_timer().map(|(_, due)| due);
+        let sandboxes = self.sandboxes.iter().filter_map(Sandbox::due_at);
+        sandboxes.chain(timer).chain(self.outbox.due_at()).chain(self.expires_at()).min()
+    }
+
+    /// When it is to be deleted. Only a run that has ended and left nothing behind is.
+    pub fn expires_at(&self) -> Option<Time> {
+        self.ended_at.filter(|_| self.sandboxes.is_empty()).map(|ended| ended + RETENTION)
+    }
+
+    /// The sandboxes that should be running now.
+    pub fn running_sandboxes(&self) -> impl Iterator<Item = SandboxId> {
+        let started =
+            |sandbox: &&Sandbox| sandbox.is_awake() && !self.outbox.has(sandbox.workspace);
+        self.sandboxes.iter().filter(started).map(Sandbox::id)
+    }
+
+    /// The repositories of its workspaces.
+    pub fn repos(&self) -> impl Iterator<Item = &sprag_protocol::sandbox::Repo> {
+        self.machine.workspaces.iter().flat_map(|workspace| workspace.plan.repos.values())
+    }
+}

@@ -1,0 +1,171 @@
+use serde_json::{Value, json};
+use sprag_chart::{Arrival, Definition, Halt, Step, digest};
+use sprag_protocol::Time;
+
+use crate::{Entry, Input, Known, Refusal, Run, Settled, Task, hold, run::Halted};
+
+/// The result of a step that changed something. All of it is saved by one write.
+#[derive(Clone, Debug)]
+pub struct Moved {
+    /// The run.
+    pub run: Run,
+    /// The run as JSON, which is what the entry's digest covers.
+    pub encoded: Vec<u8>,
+    /// The step's history entry.
+    pub entry: Entry,
+    /// The outbox entries that are leased to whoever saves this.
+    pub tasks: Vec<Task>,
+}
+
+/// Applies one input to a run, or makes the run if the input is its start.
+///
+/// `None` means that the input was a repeat or had nothing left to do. The result depends only on
+/// the arguments, so a run's history replays to the same bytes.
+pub fn step(
+    definition: &Definition,
+    before: Option<&Run>,
+    input: &Input,
+    now: Time,
+    known: &mut Known,
+) -> Result<Option<Moved>, Refusal> {
+    let mut run = match (before, input) {
+        (Some(run), _) => run.clone(),
+        (None, Input::Start { origin, input, .. }) => {
+            Run::new(origin.clone(), definition.hash.clone(), known.fingerprint(&[], input)?, now)
+        }
+        (None, _) => return Err(Refusal::Unknown("there is no such run".into())),
+    };
+    let mut stepper =
+        Stepper { run: &mut run, definition, known, now, feed: Vec::new(), settled: Vec::new() };
+    match (stepper.apply(input).and_then(|()| stepper.reconcile()), before) {
+        (Err(Refusal::Invalid { cause, .. }), Some(before)) if !input.is_request() => {
+            stepper.run.clone_from(before);
+            stepper.fail(cause)?;
+        }
+        (result, _) => result?,
+    }
+    let Stepper { feed, settled, .. } = stepper;
+    let tasks = run.outbox.lease(now);
+    if before == Some(&run) && feed.is_empty() {
+        return Ok(None);
+    }
+    run.seq += 1;
+    let encoded = serde_json::to_vec(&run).expect("a run encodes");
+    let entry = Entry {
+        seq: run.seq,
+        at: now,
+        input: input.clone(),
+        definition: definition.hash.clone(),
+        digest: digest(&encoded)[..16].to_owned(),
+        states: run.machine.states(definition),
+        feed: (!feed.is_empty()).then(|| known.values.keep(feed.into())).transpose()?,
+        settled,
+    };
+    Ok(Some(Moved { run, encoded, entry, tasks }))
+}
+
+/// A step under way. Each kind of input is handled in the module of the thing that it settles.
+pub(crate) struct Stepper<'a> {
+    pub run: &'a mut Run,
+    pub definition: &'a Definition,
+    pub known: &'a mut Known,
+    pub now: Time,
+    pub feed: Vec<Value>,
+    pub settled: Vec<Settled>,
+}
+
+impl Stepper<'_> {
+    fn apply(&mut self, input: &Input) -> Result<(), Refusal> {
+        match input {
+            Input::Start { input, .. } if self.run.seq == 0 => {
+                let admitted = self.definition.root().input.admit(self.known.values.object(input)?);
+                let admitted =
+                    admitted.map_err(|why| Refusal::invalid(format!("bad input: {why}")))?;
+                let input = self.known.values.record(admitted)?;
+                self.drive(|step| step.start(input).map(|()| None))
+            }
+            Input::Start { input, .. } if self.known.fingerprint(&[], input)? == self.run.start => {
+                Ok(())
+            }
+            Input::Start { .. } => Err(Refusal::Conflict(format!(
+                "this idempotency key started run {} with other input; use a new key",
+                self.run.id()
+            ))),
+            Input::Answer { gate, visit, event, data, .. } => {
+                self.answer(gate, *visit, event, data)
+            }
+            Input::Pick { sandbox, turn, pick, event, data, seen } => {
+                self.pick(*sandbox, *turn, *pick, event, data, seen.as_ref())
+            }
+            Input::Report { sandbox, news, seen } => self.report(*sandbox, news, seen.as_ref()),
+            Input::Timer { id } if self.run.overdue_timer(self.now) == Some(*id) => {
+                self.deliver(Arrival::Timer(*id))
+            }
+            Input::Cancel { .. } if self.run.is_active() => {
+                self.run.halted = Some(Halted::Cancelled);
+                Ok(())
+            }
+            Input::Cancel { .. } if self.run.halted != Some(Halted::Cancelled) => Err(
+                Refusal::Conflict(format!("the run has already ended as {}", self.run.status())),
+            ),
+            Input::Wake { reclaim: true } => {
+                self.run.outbox.reclaim(self.now);
+                Ok(())
+            }
+            Input::Performed { task, attempt, outcome } => self.performed(*task, *attempt, outcome),
+            Input::Gone { sandbox, reason } => self.gone(*sandbox, reason),
+            Input::Timer { .. } | Input::Cancel { .. } | Input::Wake { .. } => Ok(()),
+        }
+    }
+
+    /// Ends the run over an error that no caller can be told of, and keeps its chart as it was.
+    pub fn fail(&mut self, reason: String) -> Result<(), Refusal> {
+        self.settled.clear();
+        self.feed = vec![json!({ "type": "error", "reason": reason })];
+        // What the failed step was told of the checkouts is dropped with the rest of it.
+        self.run.sandboxes.iter_mut().for_each(|sandbox| sandbox.unsure = true);
+        self.run.halted = Some(Halted::Failed(reason));
+        self.reconcile()
+    }
+
+    pub fn deliver(&mut self, arrival: Arrival) -> Result<(), Refusal> {
+        self.drive(|_| Ok(Some(arrival)))
+    }
+
+    /// Moves the chart until it is stable, showing each arrival to the holds first.
+    pub fn drive(
+        &mut self,
+        begin: impl FnOnce(&mut Step) -> Result<Option<Arrival>, Halt>,
+    ) -> Result<(), Refusal> {
+        if !self.run.is_active() {
+            return Ok(());
+        }
+        let Run { machine, turns, conversations, .. } = &mut *self.run;
+        let mut step = Step::new(machine, self.definition, &mut self.known.values, self.now);
+        step.spoken =
+            conversations.iter().filter(|one| one.spoken).map(|one| one.speaker.clone()).collect();
+        let mut first = begin(&mut step)?;
+        while let Some(arrival) =
+            first.take().map_or_else(|| step.settle(), |first| Ok(Some(first)))?
+        {
+            hold::deliver(&mut step, turns, arrival)?;
+        }
+        hold::collect_answers(&mut step, turns)?;
+        self.feed.append(&mut step.feed);
+        Ok(())
+    }
+
+    /// Brings everything around the chart into line with it.
+    fn reconcile(&mut self) -> Result<(), Refusal> {
+        self.enforce_deadlines()?;
+        self.answer_holds()?;
+        self.track_turns();
+        self.track_jobs();
+        self.track_gates();
+        self.track_sandboxes();
+        if !self.run.is_active() {
+            self.run.ended_at.get_or_insert(self.now);
+        }
+        Ok(())
+    }
+}

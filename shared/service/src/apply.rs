@@ -1,0 +1,215 @@
+//! Load, step, save.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use axum::http::StatusCode;
+use sprag_chart::Definition;
+use sprag_protocol::{RunId, Time};
+use sprag_run::{Input, Known, Moved, Refusal, Run, Task, step};
+use sprag_store::{RunItem, Saved};
+use tracing::Instrument;
+
+use crate::{
+    Error, Service, Snapshot,
+    cache::LARGEST_CACHED,
+    snapshot::{Loaded, no_run},
+};
+
+const MOST_RACES: u32 = 12;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(2);
+const LONGEST_BACK_OFF: Duration = Duration::from_millis(400);
+
+/// Bounds what one request does for a chart whose timers are always overdue.
+const MOST_TIMERS: u32 = 32;
+
+/// One request's work on one run.
+pub(crate) struct Session {
+    pub service: Service,
+    pub id: RunId,
+    /// The run as this request last saw it.
+    pub loaded: Option<Arc<Loaded>>,
+    /// Whether that was read or written by this request.
+    current: bool,
+    pub known: Known,
+    /// Outbox entries that this request holds the lease of.
+    pub tasks: VecDeque<Task>,
+}
+
+impl Service {
+    /// Applies an input to a run, and performs what that leaves in its outbox.
+    ///
+    /// `known` holds the input's large values. Once this returns, the step is on disk. After an
+    /// error it may be, so callers send the same input again.
+    pub async fn apply(&self, id: RunId, input: Input, known: Known) -> Result<Snapshot, Error> {
+        let mut session = self.session(id, known);
+        self.uninterrupted(id, async move {
+            let moved = session.apply(&input).await;
+            session.finish(moved).await
+        })
+        .await
+    }
+
+    pub(crate) fn session(&self, id: RunId, known: Known) -> Session {
+        let loaded = self.cache.runs.get(&id);
+        Session { service: self.clone(), id, loaded, current: false, known, tasks: VecDeque::new() }
+    }
+
+    /// Runs `work` to its end even if the caller hangs up, which would otherwise leave a leased
+    /// task waiting for its lease to end.
+    pub(crate) async fn uninterrupted<T: Send + 'static>(
+        &self,
+        id: RunId,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let done = tokio::spawn(work.instrument(tracing::info_span!("run", %id))).await;
+        done.unwrap_or_else(|why| {
+            Err(Error::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the step crashed: {why}")))
+        })
+    }
+
+    /// When `wake` should next look at a run. Moving that costs two writes, so a look at a running
+    /// sandbox that is still to come stays where it is.
+    pub(crate) fn due_at(&self, run: &Run, stored: Option<Time>, now: Time) -> Option<Time> {
+        let driver =
+            self.parts.driver.as_ref().filter(|_| run.running_sandboxes().next().is_some());
+        let patrol = driver.map(|driver| now + driver.patrol());
+        let patrol = patrol.map(|next| {
+            stored.filter(|stored| *stored > now).map_or(next, |stored| stored.min(next))
+        });
+        run.due_at().into_iter().chain(patrol).min()
+    }
+}
+
+impl Session {
+    /// Fires the overdue timers, then takes one step. Says whether that moved the run.
+    pub async fn apply(&mut self, input: &Input) -> Result<bool, Error> {
+        let (mut races, mut timers) = (0, 0);
+        loop {
+            let loaded = match self.loaded.clone() {
+                Some(loaded) => loaded,
+                None => self.reload().await?,
+            };
+            let now = self.service.now();
+            let timer = loaded
+                .run
+                .overdue_timer(now)
+                .filter(|_| timers < MOST_TIMERS)
+                .map(|id| Input::Timer { id });
+            let next = timer.as_ref().unwrap_or(input);
+            match step(&loaded.definition, Some(&loaded.run), next, now, &mut self.known) {
+                Err(Refusal::Needs(need)) => {
+                    self.service.supply(&loaded, need, &mut self.known).await?
+                }
+                Ok(Some(moved)) => {
+                    match self.save(Some(&loaded), loaded.definition.clone(), moved).await? {
+                        Saved::Yes if timer.is_some() => timers += 1,
+                        Saved::Yes => return Ok(true),
+                        Saved::Raced => self.back_off(&mut races).await?,
+                    }
+                }
+                // No write vouches for a remembered copy here, so the answer needs a read.
+                _ if !self.current => self.loaded = None,
+                Ok(None) => return Ok(false),
+                Err(refusal) => return Err(refusal.into()),
+            }
+        }
+    }
+
+    pub async fn reload(&mut self) -> Result<Arc<Loaded>, Error> {
+        let loaded =
+            self.service.load(self.id).await?.ok_or_else(|| no_run(&self.id.to_string()))?;
+        self.known.settled.retain(|_, settled| settled.is_some());
+        self.current = true;
+        Ok(self.loaded.insert(loaded).clone())
+    }
+
+    async fn back_off(&mut self, races: &mut u32) -> Result<(), Error> {
+        tracing::debug!(races, "lost a race");
+        *races += 1;
+        if *races > MOST_RACES {
+            return Err(Error::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many callers are moving this run; send the same request again",
+            ));
+        }
+        tokio::time::sleep((self.service.parts.jitter)(
+            LONGEST_BACK_OFF.min(FIRST_BACK_OFF * (1 << *races)),
+        ))
+        .await;
+        self.loaded = None;
+        Ok(())
+    }
+
+    /// Writes a step's large values and any full page, and then the step.
+    pub async fn save(
+        &mut self,
+        before: Option<&Loaded>,
+        definition: Arc<Definition>,
+        moved: Moved,
+    ) -> Result<Saved, Error> {
+        let Moved { run, encoded, entry, tasks } = moved;
+        let (service, id) = (self.service.clone(), self.id);
+        let (store, cache) = (&service.parts.store, &service.cache);
+        for (digest, value) in self.known.values.take_made() {
+            let key = (id, digest);
+            if cache.values.get(&key).is_none() {
+                let json = serde_json::to_vec(&value).expect("JSON encodes");
+                store.put_value(id, &key.1, &json).await?;
+                if json.len() <= LARGEST_CACHED {
+                    cache.values.put(key, value);
+                }
+            }
+        }
+        let before = before.map(|loaded| &loaded.item);
+        let tail = store
+            .extend_history(before, &serde_json::to_vec(&entry).expect("an entry encodes"))
+            .await?;
+        let due_at = service.due_at(&run, before.and_then(|item| item.due_at), entry.at);
+        let item = RunItem { id, seq: run.seq, state: encoded, tail, due_at };
+        let saved = self.write(before, Loaded { run, item, definition }).await?;
+        if saved == Saved::Yes {
+            tracing::debug!(seq = entry.seq, states = ?entry.states, "stepped");
+            self.known
+                .settled
+                .extend(entry.settled.into_iter().map(|settled| (settled.name, Some(settled))));
+            self.tasks.extend(tasks);
+            service.waiters.notify(id);
+        }
+        Ok(saved)
+    }
+
+    /// The conditional write.
+    pub async fn write(&mut self, before: Option<&RunItem>, after: Loaded) -> Result<Saved, Error> {
+        let (parts, runs) = (&self.service.parts, &self.service.cache.runs);
+        runs.forget(&self.id);
+        let expected = before.map_or(0, |item| item.seq);
+        let saved = parts
+            .store
+            .save(&after.item, expected, after.run.started_at, after.run.waiting_since)
+            .await?;
+        if saved == Saved::Yes {
+            if let Some(due) = after.item.due_at.filter(|due| {
+                before.is_none_or(|item| item.due_at != Some(*due) || *due <= self.service.now())
+            }) {
+                parts.alarm.set(self.id, due, self.service.now());
+            }
+            let after = Arc::new(after);
+            if parts.warm && after.run.expires_at().is_none() {
+                runs.put(self.id, after.clone());
+            }
+            (self.loaded, self.current) = (Some(after), true);
+        }
+        Ok(saved)
+    }
+
+    /// Performs the leased tasks, which timers may have left even where the input was refused.
+    pub async fn finish(mut self, moved: Result<bool, Error>) -> Result<Snapshot, Error> {
+        self.perform().await;
+        let moved = moved?;
+        let loaded = match self.loaded.take() {
+            Some(loaded) => loaded,
+            None => self.reload().await?,
+        };
+        Ok(Snapshot { service: self.service, loaded, known: self.known, moved })
+    }
+}

@@ -1,0 +1,65 @@
+//! Holding a poll open.
+
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
+use sprag_chart::Definition;
+use sprag_protocol::RunId;
+use sprag_run::{Known, Refusal, Run};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
+
+use crate::{Error, Service};
+
+/// API Gateway gives up after 30 seconds.
+const LONGEST_WAIT: Duration = Duration::from_secs(25);
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Polls that this process wakes when it saves their run. Other processes' saves are found by reading.
+#[derive(Default)]
+pub(crate) struct Waiters(Mutex<HashMap<RunId, watch::Sender<()>>>);
+
+impl Waiters {
+    fn subscribe(&self, id: RunId) -> watch::Receiver<()> {
+        let mut waiters = self.0.lock();
+        if waiters.len() == waiters.capacity() {
+            waiters.retain(|_, sender| sender.receiver_count() > 0);
+        }
+        waiters.entry(id).or_default().subscribe()
+    }
+
+    /// Dropping the sender is what wakes its receivers.
+    pub fn notify(&self, id: RunId) {
+        self.0.lock().remove(&id);
+    }
+}
+
+impl Service {
+    /// Reads `view` of a run until it is `ready`, or for `seconds`, and returns the last reading.
+    pub async fn wait<T>(
+        &self,
+        id: RunId,
+        seconds: f64,
+        view: impl Fn(&Run, &Definition, &Known) -> Result<T, Refusal>,
+        ready: impl Fn(&T) -> bool,
+    ) -> Result<T, Error> {
+        if seconds.is_nan() || seconds < 0.0 {
+            return Err(Error::invalid("`wait` is a number of seconds, from 0"));
+        }
+        let deadline =
+            Instant::now() + Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()));
+        let mut pause = if self.parts.warm { LONGEST_PAUSE } else { FIRST_PAUSE };
+        loop {
+            let mut saved = self.waiters.subscribe(id);
+            let reading = self.look(id).await?.read(&view).await?;
+            if ready(&reading) || Instant::now() >= deadline {
+                return Ok(reading);
+            }
+            let _ = timeout_at(deadline.min(Instant::now() + pause), saved.changed()).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What happens to a run when nobody asks: timers, lapsed leases, dead sandboxes, retention.
+
+use axum::http::StatusCode;
+use futures::StreamExt;
+use sprag_protocol::{RunId, Time};
+use sprag_run::{Input, Known};
+use sprag_sandbox::Health;
+use sprag_store::RunItem;
+
+use crate::{Error, Service, apply::Session, snapshot::Loaded};
+
+const MOST_PER_SHARD: usize = 500;
+const AT_ONCE: usize = 16;
+
+impl Service {
+    /// Wakes every run that is due by `time`, and returns how many there were. One that fails is
+    /// logged and stays due, and holds up no other.
+    pub async fn sweep(&self, time: Time, reclaim: bool) -> Result<usize, Error> {
+        let due = self.parts.store.due(time, MOST_PER_SHARD).await?;
+        let count = due.len();
+        futures::stream::iter(due)
+            .for_each_concurrent(AT_ONCE, |(_, id)| self.wake(id, reclaim))
+            .await;
+        Ok(count)
+    }
+
+    /// Whether any run is due by `time`.
+    pub async fn is_anything_due(&self, time: Time) -> Result<bool, Error> {
+        Ok(!self.parts.store.due(time, 1).await?.is_empty())
+    }
+
+    /// Does whatever one run is due for. Harmless when it is due for nothing.
+    pub async fn wake(&self, id: RunId, reclaim: bool) {
+        let mut session = self.session(id, Known::default());
+        match self.uninterrupted(id, async move { session.wake(reclaim).await }).await {
+            Err(error) if error.status() != StatusCode::NOT_FOUND => {
+                tracing::error!(run = %id, %error, "a run could not be woken")
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Session {
+    async fn wake(&mut self, reclaim: bool) -> Result<(), Error> {
+        let service = self.service.clone();
+        let loaded = self.reload().await?;
+        if loaded.run.expires_at().is_some_and(|expiry| expiry <= service.now()) {
+            service.cache.values.clear();
+            return Ok(service.parts.store.purge(self.id).await?);
+        }
+        if let Some(driver) = &service.parts.driver {
+            for sandbox in loaded.run.running_sandboxes() {
+                match driver.health(self.id, sandbox).await {
+                    Ok(Health::Running) => {}
+                    Ok(Health::Gone(reason)) => {
+                        drop(self.apply(&Input::Gone { sandbox, reason }).await?)
+                    }
+                    Err(error) => tracing::warn!(%error, "a sandbox could not be looked at"),
+                }
+            }
+        }
+        // A step above may have leased a task, which reclaiming would lease a second time.
+        self.apply(&Input::Wake { reclaim: reclaim && self.tasks.is_empty() }).await?;
+        self.perform().await;
+        self.postpone().await
+    }
+
+    /// Moves `due_at` on where no step has. Losing that race is fine: the winner moved it.
+    async fn postpone(&mut self) -> Result<(), Error> {
+        let Some(loaded) = self.loaded.clone() else { return Ok(()) };
+        let (now, stored) = (self.service.now(), loaded.item.due_at);
+        match self.service.due_at(&loaded.run, stored, now) {
+            due_at if due_at != stored => {
+                let item = RunItem { due_at, ..loaded.item.clone() };
+                let after =
+                    Loaded { run: loaded.run.clone(), item, definition: loaded.definition.clone() };
+                self.write(Some(&loaded.item), after).await.map(drop)
+            }
+            due_at => {
+                due_at.inspect(|due| self.service.parts.alarm.set(self.id, *due, now));
+                Ok(())
+            }
+        }
+    }
+}

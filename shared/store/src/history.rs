@@ -1,0 +1,79 @@
+//! History pages.
+
+use sprag_protocol::RunId;
+
+use crate::{
+    Error, RunItem, Store,
+    item::{Item, compress, decompress, text},
+};
+
+/// A tail of this many bytes becomes a page, which keeps a compressed run item to about 2 KB.
+const FULL_TAIL: usize = 4096;
+
+/// Which way to read pages.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    /// From the page that holds this step onwards.
+    From(u64),
+    /// From the last page that ends before this step backwards.
+    Before(u64),
+}
+
+fn page_key(last: u64) -> String {
+    format!("page#{last:020}")
+}
+
+impl Store {
+    /// The tail for the step after `before`, with `entry` as its last line.
+    ///
+    /// A full tail is first written as a page. That holds only saved steps and depends only on
+    /// `before`, so writers who race all write the same page.
+    pub async fn extend_history(
+        &self,
+        before: Option<&RunItem>,
+        entry: &[u8],
+    ) -> Result<Vec<u8>, Error> {
+        let kept = match before {
+            Some(run) if run.tail.len() >= FULL_TAIL => {
+                self.put(Item::new(run.id, page_key(run.seq)).with_body(compress(&run.tail)))
+                    .await?;
+                &[]
+            }
+            Some(run) => &run.tail[..],
+            None => &[],
+        };
+        Ok([kept, entry, b"\n"].concat())
+    }
+
+    /// Up to `most` pages, each as the number of its last step and its lines. The last of a run's
+    /// pages can repeat its tail, where a writer died between the page and the save.
+    pub async fn pages(
+        &self,
+        id: RunId,
+        order: Order,
+        most: usize,
+    ) -> Result<Vec<(u64, Vec<u8>)>, Error> {
+        let (low, high) = match order {
+            Order::From(seq) => (seq, u64::MAX),
+            Order::Before(seq) => (0, seq.saturating_sub(1)),
+        };
+        let query = self
+            .client
+            .query()
+            .key_condition_expression("pk = :pk AND sk BETWEEN :low AND :high")
+            .expression_attribute_values(":pk", text(id.to_string()))
+            .expression_attribute_values(":low", text(page_key(low)))
+            .expression_attribute_values(":high", text(page_key(high)))
+            .scan_index_forward(matches!(order, Order::From(_)))
+            .consistent_read(true);
+        let read = |item: Item| {
+            let item = item.readable()?;
+            let last = item.text("sk")?.trim_start_matches("page#").parse();
+            Ok((
+                last.map_err(|_| Error::Damaged("a page has no number".into()))?,
+                decompress(item.body()?)?,
+            ))
+        };
+        self.query(query, most).await?.into_iter().map(read).collect()
+    }
+}

@@ -1,0 +1,117 @@
+//! Finding runs without a scan. Every index is sharded by the first character of the run's id.
+
+use aws_sdk_dynamodb::{operation::query::builders::QueryFluentBuilder, types::AttributeValue};
+use futures::future::try_join_all;
+use sprag_protocol::{RunId, Time};
+
+use crate::{
+    Error, Store,
+    item::{Item, number, text},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Index {
+    pub name: &'static str,
+    /// The sort key. A run that lacks it is not in the index.
+    pub key: &'static str,
+}
+
+const DUE: Index = Index { name: "due", key: "due_at" };
+const STARTED: Index = Index { name: "started", key: "started" };
+const WAITING: Index = Index { name: "waiting", key: "waiting" };
+const IDS: Index = Index { name: "ids", key: "pk" };
+pub(crate) const INDEXES: [Index; 4] = [DUE, STARTED, WAITING, IDS];
+
+const SHARDS: &str = "0123456789abcdef";
+
+/// A list of runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Listing {
+    /// Every run, newest first.
+    Runs,
+    /// Those with an open gate, longest waiting first.
+    Waiting,
+}
+
+pub(crate) fn shard(id: &str) -> String {
+    id.chars().take(1).collect()
+}
+
+/// Sorts by time, and differs between runs.
+pub(crate) fn position(time: Time, id: RunId) -> String {
+    format!("{:012x}{}", time.timestamp_millis(), id.short())
+}
+
+fn run_of(item: &Item) -> Result<RunId, Error> {
+    item.text("pk")?.parse().map_err(|_| Error::Damaged("an indexed item is not a run".into()))
+}
+
+impl Store {
+    /// Up to `most` runs after the position `after`, each with its own position.
+    pub async fn list(
+        &self,
+        listing: Listing,
+        after: Option<&str>,
+        most: usize,
+    ) -> Result<Vec<(String, RunId)>, Error> {
+        let forward = listing == Listing::Waiting;
+        let (index, condition) =
+            if forward { (WAITING, "#key > :key") } else { (STARTED, "#key < :key") };
+        let after = after.unwrap_or(if forward { "0" } else { "g" });
+        let items = self.every_shard(most, |shard| {
+            self.in_shard(index, shard, condition, text(after)).scan_index_forward(forward)
+        });
+        let read = |item: &Item| Ok((item.text(index.key)?.to_owned(), run_of(item)?));
+        let mut runs = items.await?.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        runs.sort();
+        if !forward {
+            runs.reverse();
+        }
+        runs.truncate(most);
+        Ok(runs)
+    }
+
+    /// Runs that are due by `time`, earliest first: up to `most` from each shard.
+    pub async fn due(&self, time: Time, most: usize) -> Result<Vec<(Time, RunId)>, Error> {
+        let items = self.every_shard(most, |shard| {
+            self.in_shard(DUE, shard, "#key <= :key", number(time.timestamp_millis()))
+        });
+        let read = |item: &Item| Ok((item.time(DUE.key).unwrap_or(time), run_of(item)?));
+        let mut runs = items.await?.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        runs.sort();
+        Ok(runs)
+    }
+
+    /// Up to `most` runs whose ids start with `prefix`, which is not empty.
+    pub async fn find(&self, prefix: &str, most: usize) -> Result<Vec<RunId>, Error> {
+        let query = self.in_shard(IDS, shard(prefix), "begins_with(#key, :key)", text(prefix));
+        self.query(query, most).await?.iter().map(run_of).collect()
+    }
+
+    fn in_shard(
+        &self,
+        index: Index,
+        shard: String,
+        condition: &str,
+        key: AttributeValue,
+    ) -> QueryFluentBuilder {
+        self.client
+            .query()
+            .index_name(index.name)
+            .key_condition_expression(format!("#shard = :shard AND {condition}"))
+            .expression_attribute_names("#shard", "shard")
+            .expression_attribute_names("#key", index.key)
+            .expression_attribute_values(":shard", text(shard))
+            .expression_attribute_values(":key", key)
+    }
+
+    async fn every_shard(
+        &self,
+        most: usize,
+        query: impl Fn(String) -> QueryFluentBuilder,
+    ) -> Result<Vec<Item>, Error> {
+        let shards =
+            try_join_all(SHARDS.chars().map(|shard| self.query(query(shard.into()), most))).await?;
+        Ok(shards.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,138 @@
+//! Attributes, keys and compression.
+
+use std::{cell::RefCell, collections::HashMap};
+
+use aws_sdk_dynamodb::{operation::query::builders::QueryFluentBuilder, types::AttributeValue};
+use sprag_protocol::Time;
+
+use crate::{Error, Store, failed_to};
+
+/// The version of everything that is stored. Any change to a stored shape raises it.
+const FORMAT: u64 = 1;
+
+/// DynamoDB's limit of 400 KB, less room for keys.
+pub(crate) const LARGEST_BODY: usize = 390_000;
+
+pub(crate) struct Item(pub HashMap<String, AttributeValue>);
+
+pub(crate) fn text(value: impl Into<String>) -> AttributeValue {
+    AttributeValue::S(value.into())
+}
+
+pub(crate) fn number(value: impl ToString) -> AttributeValue {
+    AttributeValue::N(value.to_string())
+}
+
+pub(crate) fn key(
+    partition: impl ToString,
+    sort: impl Into<String>,
+) -> HashMap<String, AttributeValue> {
+    HashMap::from([("pk".to_owned(), text(partition.to_string())), ("sk".to_owned(), text(sort))])
+}
+
+pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
+    thread_local! {
+        // Making a context costs more than compressing a run.
+        static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> =
+            RefCell::new(zstd::bulk::Compressor::new(1).expect("level 1 exists"));
+    }
+    COMPRESSOR
+        .with_borrow_mut(|compressor| compressor.compress(bytes))
+        .expect("compressing in memory succeeds")
+}
+
+pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, Error> {
+    zstd::decode_all(bytes).map_err(|error| Error::Damaged(error.to_string()))
+}
+
+impl Item {
+    pub fn new(partition: impl ToString, sort: impl Into<String>) -> Self {
+        Self(key(partition, sort)).with("format", Some(number(FORMAT)))
+    }
+
+    pub fn with(mut self, name: &str, value: Option<AttributeValue>) -> Self {
+        self.0.extend(value.map(|value| (name.to_owned(), value)));
+        self
+    }
+
+    pub fn with_body(self, body: Vec<u8>) -> Self {
+        self.with("body", Some(AttributeValue::B(body.into())))
+    }
+
+    /// Refuses what a later release wrote.
+    pub fn readable(self) -> Result<Self, Error> {
+        match self.number("format")? {
+            ..=FORMAT => Ok(self),
+            newer => Err(Error::Newer(newer)),
+        }
+    }
+
+    pub fn text(&self, name: &str) -> Result<&str, Error> {
+        self.0
+            .get(name)
+            .and_then(|value| value.as_s().ok())
+            .map(String::as_str)
+            .ok_or_else(|| lacks(name))
+    }
+
+    pub fn number(&self, name: &str) -> Result<u64, Error> {
+        self.0
+            .get(name)
+            .and_then(|value| value.as_n().ok()?.parse().ok())
+            .ok_or_else(|| lacks(name))
+    }
+
+    pub fn time(&self, name: &str) -> Option<Time> {
+        Time::from_timestamp_millis(self.number(name).ok()? as i64)
+    }
+
+    pub fn body(&self) -> Result<&[u8], Error> {
+        self.0
+            .get("body")
+            .and_then(|value| value.as_b().ok())
+            .map(AsRef::as_ref)
+            .ok_or_else(|| lacks("body"))
+    }
+}
+
+fn lacks(name: &str) -> Error {
+    Error::Damaged(format!("it has no valid `{name}`"))
+}
+
+impl Store {
+    pub(crate) async fn get(
+        &self,
+        partition: impl ToString,
+        sort: impl Into<String>,
+    ) -> Result<Option<Item>, Error> {
+        let request =
+            self.client.get_item().table_name(&self.table).set_key(Some(key(partition, sort)));
+        let found =
+            request.consistent_read(true).send().await.map_err(failed_to("read an item"))?;
+        found.item.map(|item| Item(item).readable()).transpose()
+    }
+
+    pub(crate) async fn put(&self, item: Item) -> Result<(), Error> {
+        let request = self.client.put_item().table_name(&self.table).set_item(Some(item.0));
+        request.send().await.map(drop).map_err(failed_to("write an item"))
+    }
+
+    /// The first `most` items of a query. A page can be empty with more to come.
+    pub(crate) async fn query(
+        &self,
+        query: QueryFluentBuilder,
+        most: usize,
+    ) -> Result<Vec<Item>, Error> {
+        let (query, mut items, mut from) = (query.table_name(&self.table), Vec::new(), None);
+        loop {
+            let limit = (most - items.len()).min(1000) as i32;
+            let page = query.clone().limit(limit).set_exclusive_start_key(from).send().await;
+            let page = page.map_err(failed_to("query the table"))?;
+            items.extend(page.items.into_iter().flatten().map(Item));
+            from = page.last_evaluated_key;
+            if from.is_none() || items.len() >= most {
+                return Ok(items);
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The DynamoDB table. It deals in bytes, and knows nothing of what a run means.
+//!
+//! | Partition key | Sort key | Holds |
+//! |---|---|---|
+//! | a run's id | `run` | its state, its newest history entries and its index keys |
+//! | a run's id | `page#SEQ` | older history entries, up to `SEQ` |
+//! | a run's id | `value#DIGEST#PART` | a large value |
+//! | `definition#HASH` | `bundle#PART` | a workflow's files |
+//! | `workflow#NAME` | `name` | the hash that the name points to |
+//!
+//! Only run items and names ever change. Every read of the table is consistent; an index may lag.
+
+mod blobs;
+mod history;
+mod indexes;
+mod item;
+mod runs;
+mod table;
+
+use aws_sdk_dynamodb::{Client, error::DisplayErrorContext};
+
+pub use self::{
+    history::Order,
+    indexes::Listing,
+    runs::{RunItem, Saved},
+};
+
+/// The table.
+#[derive(Clone, Debug)]
+pub struct Store {
+    client: Client,
+    table: String,
+}
+
+/// Why the store could not do something.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// DynamoDB failed or could not be reached. A write may have happened all the same.
+    #[error("DynamoDB failed to {action}: {cause}")]
+    Unavailable {
+        /// What was asked of it.
+        action: &'static str,
+        /// What it said.
+        cause: String,
+    },
+    /// An item is not as it was written.
+    #[error("a stored item is damaged: {0}")]
+    Damaged(String),
+    /// An item is in a format that came after this release. It is left as it is.
+    #[error("this was stored in format {0} by a newer sprag; upgrade to read it")]
+    Newer(u64),
+    /// A run does not fit in an item.
+    #[error("the run's state would be {0} bytes compressed, which is more than an item holds")]
+    TooLarge(usize),
+}
+
+impl Store {
+    /// The table with this name.
+    pub fn new(client: Client, table: impl Into<String>) -> Self {
+        Self { client, table: table.into() }
+    }
+}
+
+fn failed_to<E: std::error::Error>(action: &'static str) -> impl FnOnce(E) -> Error {
+    move |error| Error::Unavailable { action, cause: DisplayErrorContext(error).to_string() }
+}
