@@ -1,1 +1,16 @@
-//! x
+//! End-to-end tests: the real binary, real sandboxes and real git, on loopback.
+//!
+//! A module named after one of `.ci/run`'s suites holds the tests that need more than Rust and git.
+
+mod agents;
+mod api;
+mod cases;
+mod cli;
+mod confinement;
+mod faults;
+mod lambda;
+mod sandbox;
+mod storage;
+mod support;
+mod task;
+mod terminal;

@@ -1,7 +1,6 @@
 //! `dev`: every function's routes in one process, over the embedded store.
 
 pub mod data;
-mod embedded;
 mod idle;
 mod share;
 
@@ -14,13 +13,14 @@ use anyhow::{Context, bail};
 use axum::{Router, serve::ListenerExt};
 use rustix::process::{Pid, Signal, kill_process};
 use sprag_client::local::{self, Claim};
+use sprag_embedded::{Embedded, TABLE};
 use sprag_protocol::{RunId, Time};
 use sprag_sandbox::{Driver, Local};
 use sprag_service::{Alarm, Parts, Service, Tokens, http};
 use sprag_store::Store;
 use tokio::{net::TcpListener, sync::mpsc};
 
-use self::{embedded::Embedded, idle::Activity};
+use self::idle::Activity;
 use crate::{args::Dev, run::local_options};
 
 const CLAIM_WITHIN: Duration = Duration::from_secs(10);
@@ -79,7 +79,7 @@ impl Server {
             .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
         let url = format!("http://{}", listener.local_addr()?);
         let embedded = Embedded::open(&data.join("store/table.db"))?;
-        let store = Store::new(embedded.client(), embedded::TABLE);
+        let store = Store::new(embedded.client(), TABLE);
         store.create_table().await?;
 
         let token = token.map_or_else(|| data::secret(data, "admin-token"), Ok)?;

@@ -12,7 +12,7 @@ use axum::{
 use sprag_client::local::write_private;
 use subtle::ConstantTimeEq;
 
-use super::embedded::{Embedded, REGION, TABLE};
+use sprag_embedded::{Embedded, REGION, TABLE};
 
 /// The store checks no signature, so its path is the secret.
 pub fn routes(store: Embedded, secret: String) -> Router {

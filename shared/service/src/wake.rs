@@ -54,7 +54,7 @@ impl Session {
                 match driver.health(self.id, sandbox).await {
                     Ok(Health::Running) => {}
                     Ok(Health::Gone(reason)) => {
-                        drop(self.apply(&Input::Gone { sandbox, reason }).await?)
+                        self.apply(&Input::Gone { sandbox, reason }).await?;
                     }
                     Err(error) => tracing::warn!(%error, "a sandbox could not be looked at"),
                 }

@@ -184,7 +184,7 @@ fn file_name(from: &str, reference: &str) -> String {
         match part {
             "" | "." => {}
             ".." if parts.last().is_some_and(|last| !["..", ""].contains(last)) => {
-                drop(parts.pop())
+                parts.truncate(parts.len() - 1)
             }
             _ => parts.push(part),
         }

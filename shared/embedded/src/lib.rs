@@ -1,4 +1,5 @@
 //! DynamoDB in this process: dynoxide on a file, behind the SDK's own client and no socket.
+//! It is a crate of its own so that no Lambda binary contains it.
 
 use std::{path::Path, sync::mpsc};
 
@@ -17,7 +18,9 @@ use dynoxide::{Database, errors::DynoxideError};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;
 
+/// The name that the table goes by.
 pub const TABLE: &str = "sprag";
+/// The region that clients are given.
 pub const REGION: &str = "us-east-1";
 
 type Job = Box<dyn FnOnce(&Database) + Send>;
@@ -27,6 +30,7 @@ type Job = Box<dyn FnOnce(&Database) + Send>;
 pub struct Embedded(mpsc::Sender<Job>);
 
 impl Embedded {
+    /// Opens or makes the database. Each write is synced to disk before it is acknowledged.
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let name = file.to_str().context("the data folder's path is not UTF-8")?;
         let database = Database::new(name).with_context(|| format!("cannot open {name}"))?;

@@ -1,0 +1,254 @@
+//! A scratch machine for one test: a home, a data folder and a repository.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use sprag_client::local;
+use tokio::{
+    io::AsyncWriteExt,
+    process::{Child, Command},
+};
+
+use super::{Api, PATIENCE, eventually};
+
+pub const SPRAG: &str = env!("CARGO_BIN_EXE_sprag");
+
+pub struct Lab {
+    pub root: PathBuf,
+    pub home: PathBuf,
+    pub data: PathBuf,
+    pub repo: PathBuf,
+    /// On top of a cleared environment.
+    pub env: Vec<(String, String)>,
+    _folder: tempfile::TempDir,
+}
+
+#[derive(Debug)]
+pub struct Printed {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Printed {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.out, self.err);
+        self.out.trim_end().to_owned()
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(self, words: &str) {
+        assert_eq!(self.code, Some(1), "{}{}", self.out, self.err);
+        super::says(self.err, words);
+    }
+
+    pub async fn of(child: Child) -> Self {
+        let output = tokio::time::timeout(PATIENCE, child.wait_with_output())
+            .await
+            .expect("sprag hung")
+            .unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code(), out, err }
+    }
+}
+
+pub fn git(folder: &Path, arguments: &str) -> String {
+    let mut git = std::process::Command::new("git");
+    git.args(["-c", "user.name=Test", "-c", "user.email=test@localhost"])
+        .args(arguments.split(' '))
+        .current_dir(folder);
+    let output = git.env("GIT_CONFIG_GLOBAL", "/dev/null").output().unwrap();
+    assert!(
+        output.status.success(),
+        "git {arguments}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let home = root.join("home");
+        let env = [
+            ("HOME", home.display().to_string()),
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+        ];
+        let (data, repo) = (home.join(".local/share/sprag"), home.join("app"));
+        let mut lab = Self {
+            root,
+            home,
+            data,
+            repo,
+            env: env.map(|(name, value)| (name.to_owned(), value)).to_vec(),
+            _folder: folder,
+        };
+        lab.set("SPRAG_DATA", lab.data.display().to_string());
+        lab.set("RUST_LOG", "warn");
+        lab.make_repo("app");
+        lab
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.env.retain(|(other, _)| other != name);
+        self.env.push((name.to_owned(), value.to_string()));
+    }
+
+    pub fn make_repo(&self, name: &str) -> PathBuf {
+        self.write(&format!("{name}/README"), name);
+        let repo = self.home.join(name);
+        ["init -q -b main", "add .", "commit -qm First"]
+            .iter()
+            .for_each(|arguments| drop(git(&repo, arguments)));
+        repo
+    }
+
+    /// Writes a file in the home, which is where commands run.
+    pub fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.home.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .current_dir(&self.home)
+            .kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn spawn(&self, arguments: &[&str]) -> Child {
+        self.program(SPRAG).args(arguments).spawn().unwrap()
+    }
+
+    pub async fn sprag(&self, arguments: &[&str]) -> Printed {
+        Printed::of(self.spawn(arguments)).await
+    }
+
+    pub async fn feed(&self, arguments: &[&str], input: &str) -> Printed {
+        let mut child = self.program(SPRAG).args(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+        Printed::of(child).await
+    }
+
+    /// Starts `sprag dev`, which ends when the child is dropped.
+    pub async fn dev(&self, flags: &[&str]) -> (Child, Api) {
+        let child = self
+            .program(SPRAG)
+            .args(["dev", "--port", "0"])
+            .args(flags)
+            .stderr(Stdio::inherit())
+            .spawn()
+            .unwrap();
+        let server = eventually("sprag dev", async || {
+            local::find(&self.data).filter(|server| Some(server.pid) == child.id())
+        })
+        .await;
+        (child, Api::new(server.url, server.token))
+    }
+
+    /// Starts `task` with a shell script for its agent, and returns the run's id.
+    pub async fn task(&self, script: &str, more: &[&str]) -> String {
+        let runner = format!("runner={}", json!({ "command": ["sh", "-ec", script] }));
+        let defaults = [["-p", "repos=app"], ["-p", "model=none"], ["-i", "prompt=Do the thing."]];
+        let unless_given = |[flag, pair]: &[&str; 2]| {
+            !more.chunks(2).any(|given| {
+                given[0] == *flag && given[1].split('=').next() == pair.split('=').next()
+            })
+        };
+        let defaults = defaults.into_iter().filter(unless_given).flatten();
+        let arguments: Vec<_> = ["run", "task", "--detach", "-p", &runner]
+            .into_iter()
+            .chain(defaults)
+            .chain(more.iter().copied())
+            .collect();
+        self.sprag(&arguments).await.ok()
+    }
+
+    pub async fn until(&self, run: &str, what: &str, reached: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, async || {
+            let now = self.sprag(&["status", run, "--json"]).await.json();
+            assert!(
+                reached(&now)
+                    || now["status"] == "active"
+                    || now["workspaces"][0]["awake"] == true
+                    || what == "tidying",
+                "no {what}: {now:#}"
+            );
+            Some(now).filter(&reached)
+        })
+        .await
+    }
+
+    /// The gate, once it is open and nothing is still being stopped.
+    pub async fn gate(&self, run: &str, id: &str) -> Value {
+        let settled =
+            |run: &Value| run["turns"].is_array() || run["workspaces"][0]["awake"] != true;
+        self.until(run, id, |run| run["gates"][0]["id"] == id && settled(run)).await["gates"][0]
+            .clone()
+    }
+
+    /// The run, once it has ended and its workspaces are removed or kept.
+    pub async fn ended(&self, run: &str) -> Value {
+        let tidy = |run: &Value| {
+            run["workspaces"]
+                .as_array()
+                .is_none_or(|all| all.iter().all(|one| one["kept_until"].is_string()))
+        };
+        self.until(run, "tidying", |run| run["status"] != "active" && tidy(run)).await
+    }
+
+    /// The process groups of the sandboxes that are alive.
+    pub fn sandboxes(&self) -> Vec<Pid> {
+        let files = fs::read_dir(self.data.join("sandboxes"))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        let held =
+            |path: &PathBuf| fs::File::open(path).is_ok_and(|file| file.try_lock_shared().is_err());
+        let pid =
+            |path| Pid::from_raw(fs::read_to_string(path).ok()?.lines().nth(1)?.parse().ok()?);
+        files
+            .filter(|path| path.extension().is_some_and(|end| end == "lock"))
+            .filter(held)
+            .filter_map(pid)
+            .collect()
+    }
+
+    /// Ends this lab's server and sandboxes with no warning.
+    pub fn pull_the_plug(&self) {
+        if let Some(server) =
+            local::find(&self.data).and_then(|server| Pid::from_raw(server.pid as i32))
+        {
+            let _ = kill_process(server, Signal::KILL);
+        }
+        for custodian in self.sandboxes() {
+            let _ = kill_process(custodian, Signal::KILL);
+        }
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.pull_the_plug();
+    }
+}

@@ -1,0 +1,60 @@
+//! What the tests share.
+
+mod http;
+mod lab;
+pub mod model;
+
+use std::{path::PathBuf, time::Duration};
+
+pub use self::{
+    http::{Api, Reply},
+    lab::{Lab, Printed, SPRAG, git},
+};
+
+/// Only a bound on hanging. No test measures speed.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// One gate that can be answered any number of times.
+pub const NOTES: &str = "
+name: notes
+input: { title: string? }
+context: { count: 0, last: null }
+events: { note: { data: { text: string } }, close: {} }
+states:
+  open:
+    gate: {}
+    on:
+      note: { actions: [assign: { count: '{{ context.count + 1 }}', last: '{{ event.text }}' }] }
+      close: done
+  done: { type: final, output: '{{ context.count }}' }
+";
+
+/// A file of the outside test data, whose folder `.ci/run` names.
+pub fn outside(file: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("SPRAG_TEST_DATA").expect("SPRAG_TEST_DATA is set by .ci/run"))
+        .join(file)
+}
+
+pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let looking = async {
+        loop {
+            match look().await {
+                Some(found) => return found,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, looking)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[track_caller]
+pub fn says(text: impl ToString, words: &str) {
+    let text = text.to_string();
+    assert!(text.contains(words), "expected {words:?} in:\n{text}");
+}
