@@ -11,7 +11,10 @@ use anyhow::{Context, bail, ensure};
 use axum::body::Body;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
-use sprag_protocol::sandbox::{Orders, Plan, Repo, is_commit};
+use sprag_protocol::{
+    sandbox::{Orders, is_commit},
+    workspace::{Plan, Repo},
+};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::StreamReader;
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use sprag_protocol::sandbox::{Access, Plan};
+use sprag_protocol::{sandbox::Access, workspace::Plan};
 
 use crate::{
     confine::{

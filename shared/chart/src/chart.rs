@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Index, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use sprag_protocol::{Object, api, model::Runner, sandbox::Access};
+use sprag_protocol::{Object, api, model::Runner, sandbox::Access, workspace::Service};
 
 use crate::{
     Fields, Party,
@@ -195,6 +195,10 @@ pub(crate) struct WorkspacePlan {
     pub branch: Template,
     pub idle: Template,
     pub env: Template,
+    pub setup: Template,
+    pub pod: Template,
+    /// Fixed, since run data must never choose where a secret is sent.
+    pub services: IndexMap<String, Service>,
 }
 
 /// Where an expression stands.

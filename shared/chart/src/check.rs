@@ -135,7 +135,7 @@ impl<'a> Checker<'a> {
             ["context"] => chart.context.iter().map(|(name, _)| name.as_str()).collect(),
             ["run"] => vec!["id", "workflow"],
             ["agent"] => vec!["fresh"],
-            ["workspace"] => vec!["branch", "repos", "base", "head", "dirty"],
+            ["workspace"] => vec!["branch", "repos", "services", "base", "head", "dirty"],
             ["event"] => self.event_fields(site.trigger.as_ref()),
             ["event", "output"] if site.trigger == Some(Trigger::Done) => {
                 let state = &chart[site.state];

@@ -78,6 +78,11 @@ impl Definition {
         self.charts.iter().flat_map(|chart| &chart.states).any(|state| state.workspace.is_some())
     }
 
+    /// How many agents its charts declare.
+    pub fn agent_count(&self) -> usize {
+        self.charts.iter().map(|chart| chart.agents.len()).sum()
+    }
+
     /// What each turn will need, as far as the params and the admitted `input` decide it.
     pub fn needs(&self, input: &Object) -> Vec<Needs> {
         let mut all = Vec::new();

@@ -2,10 +2,13 @@
 //! picks look like; [`sandbox`] is what a sandbox and the functions say to each other.
 
 pub mod api;
+pub mod github;
 mod ids;
+pub mod invocation;
 pub mod model;
 pub mod sandbox;
 pub mod turn;
+pub mod workspace;
 
 pub use ids::{InvocationId, RunId, SandboxId, WorkspaceId};
 
@@ -15,6 +18,7 @@ pub type Time = chrono::DateTime<chrono::Utc>;
 /// A JSON object, in written order.
 pub type Object = serde_json::Map<String, serde_json::Value>;
 
-fn is_false(flag: &bool) -> bool {
-    !flag
+/// Whether a field can be left out of what is written.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -13,6 +13,7 @@ use crate::{
     api::{Event, LocalOptions},
     model::Runner,
     turn::Notice,
+    workspace::Plan,
 };
 
 /// The most bytes that a sandbox's request may hold: a diff and a pick's data.
@@ -48,38 +49,6 @@ pub struct Orders {
     pub orders: Vec<Order>,
     /// Orders that were withdrawn, whose end the run waits to hear of.
     pub stop: Vec<InvocationId>,
-}
-
-/// What a workspace is made of.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    /// The repositories, by the name of their checkout. Work happens in the first.
-    pub repos: IndexMap<String, Repo>,
-    /// The branch that work goes to.
-    pub branch: String,
-    /// Environment variables for everything that runs in it.
-    pub env: IndexMap<String, String>,
-    /// How long its sandbox stays with nothing to do; else the driver's default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub idle_ms: Option<u64>,
-}
-
-/// A repository to check out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Repo {
-    /// A URL or a path.
-    pub url: String,
-    /// The branch, tag or commit to start from; else the default branch.
-    #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
-    pub reference: Option<String>,
-}
-
-impl Repo {
-    /// Whether git would read its URL as a path: it has no colon before its first slash.
-    pub fn is_path(&self) -> bool {
-        !self.url.split('/').next().is_some_and(|start| start.contains(':'))
-    }
 }
 
 /// One piece of work.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Object, is_false, sandbox::Checkout};
+use crate::{Object, is_default, sandbox::Checkout};
 
 /// An event that an agent sends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Receipt<A = Value> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<String>,
     /// Whether the work that it waited for was ended rather than finished.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub stopped: bool,
     /// What the pick came to.
     #[serde(skip_serializing_if = "Option::is_none")]

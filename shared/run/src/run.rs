@@ -1,7 +1,7 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use sprag_chart::{End, Machine, Origin, TimerId};
-use sprag_protocol::{RunId, SandboxId, Time, api::Status};
+use sprag_protocol::{RunId, SandboxId, Time, api::Status, is_default};
 
 use crate::{
     conversation::Conversation,
@@ -65,10 +65,6 @@ pub struct Run {
 pub(crate) enum Halted {
     Cancelled,
     Failed(String),
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Run {
@@ -150,7 +146,7 @@ impl Run {
     }
 
     /// The repositories of its workspaces.
-    pub fn repos(&self) -> impl Iterator<Item = &sprag_protocol::sandbox::Repo> {
+    pub fn repos(&self) -> impl Iterator<Item = &sprag_protocol::workspace::Repo> {
         self.machine.workspaces.iter().flat_map(|workspace| workspace.plan.repos.values())
     }
 }

@@ -50,7 +50,7 @@ impl Driver {
         &self,
         origin: &Origin,
         needs: &[Needs],
-        repos: &[&sprag_protocol::sandbox::Repo],
+        repos: &[&sprag_protocol::workspace::Repo],
     ) -> Result<(), String> {
         match self {
             Self::Local(local) => local.preflight(origin, needs, repos),

@@ -18,7 +18,8 @@ use sprag_protocol::{
     RunId, SandboxId,
     api::LocalOptions,
     model::{Model, Runner},
-    sandbox::{Launch, Orders, Repo, Work},
+    sandbox::{Launch, Orders, Work},
+    workspace::Repo,
 };
 use tokio::{io::AsyncWriteExt, process::Command};
 

@@ -1,11 +1,11 @@
-//! Invocations and workspaces.
+//! Invocations.
 
 use serde_json::Value;
 
 use super::{Builder, MOST_CHARTS, files::Given};
 use crate::{
     Invoke, StateId,
-    chart::{Argument, CommandOptions, Site, TurnOptions, WorkspacePlan},
+    chart::{Argument, CommandOptions, Site, TurnOptions},
     expression::Template,
     machine::convert,
     yaml::Node,
@@ -139,15 +139,5 @@ impl Builder<'_, '_> {
             Some(node) => self.converted(node, site, convert::object),
             None => Template::literal(&parent.at, Value::Null),
         })
-    }
-
-    pub fn workspace(&mut self, node: &Node, site: &Site) -> WorkspacePlan {
-        self.reader().keys(node, &["repos", "branch", "env", "idle"]);
-        WorkspacePlan {
-            repos: self.option(node, "repos", site, convert::repos),
-            branch: self.option(node, "branch", site, convert::branch),
-            idle: self.option(node, "idle", site, convert::milliseconds),
-            env: self.option(node, "env", site, convert::env),
-        }
     }
 }

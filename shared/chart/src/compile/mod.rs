@@ -8,6 +8,7 @@ mod invocations;
 mod reader;
 mod states;
 mod transitions;
+mod workspace;
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
 

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde_json::Value;
-use sprag_protocol::{Object, sandbox::Repo};
+use sprag_protocol::{
+    Object,
+    workspace::{PodSettings, Repo, Service},
+};
 
 use crate::{
     Halt,
@@ -166,4 +169,39 @@ fn repo(value: Value) -> Result<Repo, String> {
             .into());
     }
     Ok(Repo { url: url.to_owned(), reference: text(reference)? })
+}
+
+pub(crate) fn setup(value: Value) -> Result<Option<Vec<String>>, String> {
+    match value {
+        Value::Null => Ok(None),
+        other => argv(other).map(Some),
+    }
+}
+
+pub(crate) fn services(value: Value) -> Result<IndexMap<String, Service>, String> {
+    let service = |(name, value): (String, Value)| {
+        let service: Service =
+            serde_json::from_value(value).map_err(|why| format!("service `{name}`: {why}"))?;
+        if !plain(&name) || !name.is_ascii() {
+            return Err(format!("`{name}` cannot name a service; use letters, digits and `-_.`"));
+        } else if !["https://", "http://"].iter().any(|scheme| service.url.starts_with(scheme)) {
+            return Err(format!(
+                "the `url` of service `{name}` must start with https:// or http://"
+            ));
+        }
+        Ok((name, service))
+    };
+    object(value)?.into_iter().map(service).collect()
+}
+
+pub(crate) fn pod(value: Value) -> Result<PodSettings, String> {
+    let mut settings = object(value)?;
+    for (key, value) in &mut settings {
+        if value.is_number() {
+            *value = value.to_string().into();
+        }
+        let alone = Value::from_iter([(key.clone(), value.clone())]);
+        serde_json::from_value::<PodSettings>(alone).map_err(|why| format!("`{key}`: {why}"))?;
+    }
+    serde_json::from_value(settings.into()).map_err(|why| why.to_string())
 }

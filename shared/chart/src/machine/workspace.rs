@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sprag_protocol::{WorkspaceId, sandbox::Plan};
+use sprag_protocol::{
+    WorkspaceId,
+    workspace::{Plan, services_host},
+};
 
 use super::{Event, Origin, Place, Step, convert};
 use crate::{Halt, StateId};
@@ -38,7 +41,13 @@ impl Workspace {
         let path = self.path(origin);
         let repos: Value =
             self.plan.repos.keys().map(|name| (name, format!("{path}/{name}"))).collect();
-        json!({ "branch": self.plan.branch, "repos": repos, "base": self.base, "head": self.head, "dirty": self.dirty })
+        let service =
+            |name| (name, json!({ "url": format!("http://{}/{name}", services_host(origin.id)) }));
+        let services: Value = self.plan.services.keys().map(service).collect();
+        json!({
+            "branch": self.plan.branch, "repos": repos, "services": services,
+            "base": self.base, "head": self.head, "dirty": self.dirty,
+        })
     }
 }
 
@@ -62,11 +71,23 @@ impl Step<'_> {
         }
         let usual = || format!("sprag/{}-{}", self.definition.root().name, origin.id);
         let branch = written.branch.read(&scope, convert::branch)?.unwrap_or_else(usual);
-        let env = written.env.read(&scope, convert::env)?;
-        let plan =
-            Plan { repos, branch, env, idle_ms: written.idle.read(&scope, convert::milliseconds)? };
+        let plan = Plan {
+            repos,
+            branch,
+            idle_ms: written.idle.read(&scope, convert::milliseconds)?,
+            pod: written.pod.read(&scope, convert::pod)?,
+            services: written.services.clone(),
+            ..Plan::default()
+        };
         let id = WorkspaceId(self.machine.number());
         self.machine.workspaces.push(Workspace::new(id, Some(place), plan));
+
+        // These two can read the workspace itself, for the addresses of its services.
+        let scope = self.scope(place, event);
+        let (env, setup) =
+            (written.env.read(&scope, convert::env)?, written.setup.read(&scope, convert::setup)?);
+        let plan = &mut self.machine.workspaces.last_mut().expect("it was just added").plan;
+        (plan.env, plan.setup) = (env, setup);
         Ok(())
     }
 

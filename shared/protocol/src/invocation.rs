@@ -1,0 +1,1 @@
+//! The arguments of the invocations that are neither turns nor commands.
