@@ -76,10 +76,12 @@ async fn opencode_takes_task_through_failing_tests_a_request_for_changes_and_app
     for earlier in ["Write the answer down.", "echo 42 > answer.txt", "It is 42."] {
         says(&requests[5]["messages"], earlier);
     }
-    assert!(
-        requests.iter().all(|request| request["tools"] == requests[0]["tools"]
-            && request["reasoning_effort"] == "high")
-    );
+    for request in &requests {
+        assert_eq!(
+            (&request["reasoning_effort"], &request["tools"]),
+            (&json!("high"), &requests[0]["tools"])
+        );
+    }
     assert!(last(3).contains("stand-in-") && !json!(requests).to_string().contains(KEY));
 }
 

@@ -114,8 +114,8 @@ async fn an_agent_cannot_reach_the_users_sockets() {
     let policy = Policy {
         read: vec!["/".into()],
         write: vec!["/".into()],
-        unconfined: false,
         no_unix_sockets: true,
+        ..Policy::default()
     };
     let mut confined = lab.program(SPRAG);
     confined

@@ -36,6 +36,8 @@ pub struct Policy {
     pub unconfined: bool,
     /// Refuses every Unix socket, as is done anyway on a kernel that cannot tell whose one is.
     pub no_unix_sockets: bool,
+    /// The name of its temporary folder; else a random one.
+    pub temporary: Option<String>,
 }
 
 /// Why programs cannot be confined on this machine, if they cannot.

@@ -1,6 +1,8 @@
 //! The process that sees to it that nothing outlives the program that started it.
 
-use std::{ffi::OsString, process::Command, time::Duration};
+use std::{
+    ffi::OsString, fs::Permissions, os::unix::fs::PermissionsExt, process::Command, time::Duration,
+};
 
 use rustix::process::{
     Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, kill_process_group, wait,
@@ -20,8 +22,8 @@ pub async fn warden(policy: &str, argv: &[OsString]) -> anyhow::Result<u8> {
     let (mut told_to_end, mut child_ended) =
         (signal(SignalKind::terminate())?, signal(SignalKind::child())?);
     system::adopt_orphans()?;
-    let temporary = tempfile::Builder::new().prefix("sprag-").tempdir()?;
     let mut policy: Policy = serde_json::from_str(policy)?;
+    let temporary = temporary_folder(policy.temporary.as_deref())?;
     policy.write.push(temporary.path().to_owned());
     let mut confined = Command::new(own_program()?);
     confined
@@ -58,6 +60,16 @@ pub async fn warden(policy: &str, argv: &[OsString]) -> anyhow::Result<u8> {
         Some(code) => Ok(code as u8),
         None => Ok(kill_process(getpid(), Signal::KILL).map(|()| 1)?),
     }
+}
+
+fn temporary_folder(name: Option<&str>) -> std::io::Result<tempfile::TempDir> {
+    let mut folder = tempfile::Builder::new();
+    folder.prefix("sprag-").permissions(Permissions::from_mode(0o700));
+    if let Some(name) = name {
+        let _ = std::fs::remove_dir_all(std::env::temp_dir().join(format!("sprag-{name}")));
+        folder.rand_bytes(0).suffix(name);
+    }
+    folder.tempdir()
 }
 
 /// Collects every child that has ended. Returns the status of `program` if it was among them, and

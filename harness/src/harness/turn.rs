@@ -1,6 +1,11 @@
 //! One attempt at a turn, and the `command` runner.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use sprag_protocol::{
@@ -63,6 +68,10 @@ impl Harness {
         let home = format!("agent-{}", turn.agent);
         let mut cell =
             self.volume.cell(&home, brief.access, brief.cwd.as_deref(), &brief.runner.argv()[0])?;
+        // Agents name this folder to their model, so a new one would spoil the prompt cache.
+        let mut conversation = DefaultHasher::new();
+        (self.volume.repos(), turn.conversation).hash(&mut conversation);
+        cell.policy.temporary = Some(format!("{:x}", conversation.finish()));
         equip(&mut cell, turn)?;
         let (picks, _server, unprompted) = Picks::open(self.clone(), id, turn, &mut cell).await?;
         let attempt = Attempt { harness: self, id, turn, cell, picks, stop };

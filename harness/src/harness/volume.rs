@@ -167,7 +167,7 @@ impl Volume {
             read: self.readable.clone(),
             write,
             unconfined: self.setup.options.unconfined,
-            no_unix_sockets: false,
+            ..Policy::default()
         };
         let mut cell = Cell { cwd, env: self.env.clone(), policy };
         cell.set([("HOME", home)]);
