@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, net::IpAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
@@ -21,6 +21,9 @@ pub struct Cli {
     /// The local deployment's folder [default: sprag, in your data folder]
     #[arg(long, global = true, env = "SPRAG_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
+    /// The deployment file [default: sprag.yaml]
+    #[arg(long, global = true, env = "SPRAG_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -56,6 +59,8 @@ pub enum Command {
     Answer(Answer),
     /// End a run and its sandboxes
     Cancel { run: String },
+    /// Open a shell in a run's workspace, waking it if need be
+    Attach(Attach),
     /// Show every step of a run
     History { run: String },
     /// Find the mistakes in workflow files
@@ -85,6 +90,10 @@ pub enum Command {
     },
     /// Serve every function in one process, on loopback
     Dev(Dev),
+    /// Check the cluster's access, storage class, Secrets and images, and print each mend
+    Doctor,
+    /// Install what the deployment file describes
+    Deploy(Deploy),
     /// For agents: pick an event, wait for the answer and print the receipt
     Pick {
         event: String,
@@ -104,6 +113,8 @@ pub enum Inner {
     Harness,
     #[command(hide = true)]
     Menu,
+    #[command(hide = true)]
+    Terminal { repos: PathBuf },
     #[command(hide = true)]
     Warden {
         policy: String,
@@ -148,14 +159,38 @@ pub struct Answer {
     pub visit: Option<u64>,
 }
 
+#[derive(Args)]
+pub struct Attach {
+    pub run: String,
+    /// Which workspace, where the run has several [default: the newest]
+    #[arg(long, value_name = "ID")]
+    pub workspace: Option<u64>,
+    /// A program to run in place of a shell
+    #[arg(last = true, value_name = "PROGRAM")]
+    pub argv: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Deploy {
+    /// Install only this part
+    #[arg(long, value_parser = ["kubernetes"])]
+    pub only: Option<String>,
+    /// Print what would be done
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
 #[derive(Args, Default)]
 pub struct Dev {
     /// The port; 0 takes any that is free
     #[arg(long, default_value_t = 7468, value_name = "N")]
     pub port: u16,
     /// Where sandboxes run
-    #[arg(long, default_value = "local", value_parser = ["local"])]
+    #[arg(long, default_value = "local", value_parser = ["local", "kubernetes"])]
     pub sandbox: String,
+    /// The address of this machine at which pods reach it. Only their routes are served there
+    #[arg(long, value_name = "IP", required_if_eq("sandbox", "kubernetes"))]
+    pub advertise: Option<IpAddr>,
     #[command(flatten)]
     pub confinement: Confinement,
     /// Share the store with `cargo lambda watch --env-file FILE`, by writing that file

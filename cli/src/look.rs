@@ -81,6 +81,9 @@ pub async fn status(deployment: &Deployment, run: &str, json: bool) -> anyhow::R
     if run.status == Status::Done {
         say!("Output: {}", run.output);
     }
+    if run.usage.tokens > 0 {
+        say!("It has used {}.", run.usage);
+    }
     for turn in &run.turns {
         let doing = turn
             .held
@@ -118,7 +121,8 @@ pub fn waits(run: &api::Run) -> impl Iterator<Item = String> {
 pub fn kept_work(run: &api::Run) -> impl Iterator<Item = String> {
     run.workspaces.iter().filter_map(|workspace| {
         let until = workspace.kept_until?.format("%Y-%m-%d %H:%M UTC");
-        Some(format!("Work that was not pushed is kept until {until} in {}", workspace.path))
+        let place = workspace.pod.as_ref().map_or(workspace.path.clone(), |claim| format!("the volume {claim}"));
+Some(format!("Work that was not pushed is kept until {until} in {place}; to reach it: sprag attach {}", run.id.short()))
     })
 }
 
@@ -191,6 +195,7 @@ pub fn headline(step: &api::Step) -> Option<String> {
     Some(match kind.as_str() {
         "start" => format!("{by} started the run"),
         "cancel" => format!("{by} cancelled the run"),
+        "attach" if body["request"]["leave"] == true => format!("{by} left the workspace"),
         "timer" => "a timer fired".to_owned(),
         "answer" => format!(
             "{by} answered {}{} at {}, visit {}",

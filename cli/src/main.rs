@@ -5,13 +5,17 @@ mod print;
 
 mod answer;
 mod args;
+mod attach;
 mod demo;
+mod deploy;
 mod deployment;
 mod dev;
+mod doctor;
 mod follow;
 mod look;
 mod pairs;
 mod run;
+mod settings;
 mod simulate;
 mod terminal;
 mod workflow;
@@ -50,11 +54,16 @@ fn main() -> ExitCode {
     })
 }
 
-async fn dispatch(Cli { command, json, data }: Cli) -> anyhow::Result<ExitCode> {
+async fn dispatch(Cli { command, json, data, config }: Cli) -> anyhow::Result<ExitCode> {
     let deployment = || Deployment::from_env(data.clone());
     match command {
         Command::Demo { yes } => return demo::demo(yes).await,
-        Command::Dev(options) => dev::dev(options, data).await?,
+        Command::Dev(options) => dev::dev(options, data, config.as_deref()).await?,
+        Command::Doctor => return doctor::doctor(config.as_deref(), json).await,
+        Command::Deploy(options) => deploy::deploy(config.as_deref(), &options).await?,
+        Command::Attach(options) => {
+            return attach::attach(&deployment()?, options, config.as_deref()).await;
+        }
         Command::Check { files, params } => {
             return Ok(workflow::check(&files, &params.pairs, json));
         }
@@ -95,6 +104,7 @@ async fn inside_a_sandbox(inner: Inner) -> anyhow::Result<ExitCode> {
     match inner {
         Inner::Custodian => log_to_stderr(sprag_harness::custodian::run()).await?,
         Inner::Harness => log_to_stderr(sprag_harness::harness::run()).await?,
+        Inner::Terminal { repos } => sprag_harness::terminal::relay(&repos).await?,
         Inner::Menu => sprag_harness::menu::serve().await?,
         Inner::Warden { policy, argv } => return Ok(confine::warden(&policy, &argv).await?.into()),
         Inner::Confine { .. } => unreachable!("it is handled before the runtime starts"),

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sprag_client::{Call, Client, Error, Method};
 use sprag_protocol::{
     InvocationId,
-    api::LocalOptions,
-    sandbox::{Orders, Report},
+    sandbox::{Orders, Report, Site, layout},
     turn::{Pick, Receipt},
 };
 
@@ -17,11 +16,17 @@ pub(crate) struct Setup {
     pub url: String,
     pub key: String,
     pub volume: PathBuf,
-    pub options: LocalOptions,
-    /// The user's home, which stays unreadable bar the toolchains in it.
-    pub home: Option<PathBuf>,
-    /// sprag's own data, which stays unreadable.
-    pub data: PathBuf,
+    pub site: Site,
+}
+
+impl Setup {
+    /// From the custodian beside it in a pod, and else from standard input.
+    pub async fn receive() -> anyhow::Result<Self> {
+        Ok(match std::env::var(layout::CUSTODIAN) {
+            Ok(url) => Client::loopback().send(&url, "", &Call::post("/hello", &())).await?,
+            Err(_) => serde_json::from_reader(std::io::stdin())?,
+        })
+    }
 }
 
 /// Orders as the custodian passes them on.
@@ -46,6 +51,11 @@ impl Link {
             url: setup.url.clone(),
             key: setup.key.clone(),
         }
+    }
+
+    /// In a pod, this is held open for as long as both live. Its end tells each of the other's.
+    pub async fn lifeline(&self) {
+        let _ = self.send::<()>(Call::get("/lifeline")).await;
     }
 
     pub async fn orders(&self, after: u64) -> Result<Relayed, Error> {

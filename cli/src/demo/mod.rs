@@ -35,7 +35,7 @@ pub async fn demo(yes: bool) -> anyhow::Result<ExitCode> {
     let repository = scratch.path().join("greeter");
     make_repository(&repository)?;
     let data = dev::data::open(Some(scratch.path().join("data")))?;
-    let server = dev::Server::start(&data, &Default::default(), None)
+    let server = dev::Server::start(&data, &Default::default(), Default::default(), None)
         .await?
         .context("the scratch folder is in use")?;
     tokio::spawn(server.serve());

@@ -5,7 +5,9 @@ mod idle;
 mod share;
 
 use std::{
+    net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -14,14 +16,14 @@ use axum::{Router, serve::ListenerExt};
 use rustix::process::{Pid, Signal, kill_process};
 use sprag_client::local::{self, Claim};
 use sprag_embedded::{Embedded, TABLE};
-use sprag_protocol::{RunId, Time};
+use sprag_protocol::{RunId, Time, settings::Settings};
 use sprag_sandbox::{Driver, Local};
 use sprag_service::{Alarm, Parts, Service, Tokens, http};
 use sprag_store::Store;
 use tokio::{net::TcpListener, sync::mpsc};
 
 use self::idle::Activity;
-use crate::{args::Dev, run::local_options};
+use crate::{args::Dev, run::local_options, settings};
 
 const CLAIM_WITHIN: Duration = Duration::from_secs(10);
 
@@ -36,17 +38,22 @@ pub struct Server {
 }
 
 /// Nothing needs shutting down: every step is on disk, and sandboxes wait for the next server.
-pub async fn dev(options: Dev, data: Option<PathBuf>) -> anyhow::Result<()> {
+pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> anyhow::Result<()> {
     crate::log_to_stderr(());
     if options.background {
         rustix::process::setsid()?;
     }
     let data = data::open(data)?;
+    let settings = if options.advertise.is_some() {
+        settings::read(config)
+    } else {
+        settings::read_if_there(config)
+    }?;
     let given = std::env::var("SPRAG_TOKEN")
         .ok()
         .map(|token| token.trim().to_owned())
         .filter(|token| !token.is_empty());
-    let Some(mut server) = Server::start(&data, &options, given.clone()).await? else {
+    let Some(mut server) = Server::start(&data, &options, settings, given.clone()).await? else {
         return Ok(());
     };
     if options.background {
@@ -70,6 +77,7 @@ impl Server {
     pub async fn start(
         data: &Path,
         options: &Dev,
+        settings: Arc<Settings>,
         token: Option<String>,
     ) -> anyhow::Result<Option<Self>> {
         let Some(claim) = claim(data, options.background).await? else { return Ok(None) };
@@ -98,16 +106,33 @@ impl Server {
                 .with_context(|| format!("cannot write {}", file.display()))?;
             shared = share::routes(embedded, secret);
         }
-        let unconfinable = sprag_harness::confine::unconfinable();
-        let driver = Local {
-            program,
-            data: data.to_owned(),
-            options: local_options(&options.confinement)?,
-            unconfinable,
+        let mut for_pods = None;
+        let driver = match options.advertise.filter(|_| options.sandbox == "kubernetes") {
+            Some(ip) => {
+                let address = SocketAddr::new(ip, listener.local_addr()?.port());
+                if address != listener.local_addr()? {
+                    for_pods = Some(
+                        TcpListener::bind(address)
+                            .await
+                            .with_context(|| format!("cannot listen on {address}"))?,
+                    );
+                }
+                let owner = format!("dev-{:.16}", data::secret(data, "id")?);
+                Driver::Kubernetes(Box::new(
+                    settings::cluster(settings, format!("http://{address}"), owner).await?,
+                ))
+            }
+            None => Driver::Local(Local {
+                program,
+                data: data.to_owned(),
+                options: local_options(&options.confinement)?,
+                unconfinable: sprag_harness::confine::unconfinable(),
+                prices: settings.prices.clone(),
+            }),
         };
         let (timers, alarms) = mpsc::unbounded_channel();
         let service = Service::new(Parts {
-            driver: Some(Driver::Local(driver)),
+            driver: Some(driver),
             alarm: Alarm::Local(timers),
             warm: options.lambda_env.is_none(),
             ..Parts::new(store, Tokens::new(&token, &key))
@@ -122,6 +147,12 @@ impl Server {
         ];
         let routes = functions.into_iter().fold(Router::new(), |all, routes| all.merge(routes()));
         let router = http::serve(routes, service.clone()).merge(shared);
+        if let Some(listener) = for_pods {
+            let routes =
+                sprag_pick::routes().merge(sprag_poll::routes()).merge(sprag_report::routes());
+            let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+            tokio::spawn(axum::serve(listener, http::serve(routes, service.clone())).into_future());
+        }
         let record = local::Server {
             url,
             token,
@@ -184,7 +215,8 @@ pub async fn dismiss(data: &Path, server: &local::Server) {
 /// A digest of what a server takes from its environment for its sandboxes, and of its binary.
 pub fn environment() -> String {
     let matters = |name: &str| {
-        ["PATH", "SSH_AUTH_SOCK"].contains(&name)
+        ["PATH", "SSH_AUTH_SOCK", "SPRAG_CONFIG"].contains(&name)
+            || name.starts_with("SPRAG_SECRET_")
             || name.ends_with("_API_KEY")
             || name.ends_with("_BASE_URL")
     };

@@ -19,5 +19,6 @@ pub fn routes() -> Router<Service> {
         .route("/v1/gates", get(runs::gates))
         .route("/v1/runs/{run}/history", get(runs::history))
         .route("/v1/runs/{run}/diff", get(runs::diff))
+        .route("/v1/runs/{run}/attach", post(runs::attach))
         .route("/v1/runs/{run}/cancel", post(runs::cancel))
 }

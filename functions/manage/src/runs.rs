@@ -4,7 +4,7 @@ use sprag_protocol::api::{self, ListedGate, Page};
 use sprag_run::{Input, Known};
 use sprag_service::{
     Error, Service,
-    http::{Person, PersonOnRun, Query},
+    http::{Body, Person, PersonOnRun, Query},
 };
 use sprag_store::Listing;
 
@@ -90,4 +90,14 @@ pub async fn cancel(
     PersonOnRun(id, by): PersonOnRun,
 ) -> Result<Json<api::Run>, Error> {
     Ok(Json(service.apply(id, Input::Cancel { by }, Known::default()).await?.view().await?))
+}
+
+pub async fn attach(
+    State(service): State<Service>,
+    PersonOnRun(id, by): PersonOnRun,
+    Body(request): Body<api::Attach>,
+) -> Result<Json<api::Run>, Error> {
+    Ok(Json(
+        service.apply(id, Input::Attach { request, by }, Known::default()).await?.view().await?,
+    ))
 }

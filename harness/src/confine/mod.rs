@@ -38,6 +38,8 @@ pub struct Policy {
     pub no_unix_sockets: bool,
     /// The name of its temporary folder; else a random one.
     pub temporary: Option<String>,
+    /// Whether its standard input is a terminal of its own, which it then controls.
+    pub terminal: bool,
 }
 
 /// Why programs cannot be confined on this machine, if they cannot.
@@ -50,6 +52,9 @@ pub fn confine(policy: &str, argv: &[OsString]) -> anyhow::Result<Infallible> {
     let policy: Policy = serde_json::from_str(policy)?;
     // A session of its own has no terminal, and no other process in its group.
     rustix::process::setsid()?;
+    if policy.terminal {
+        rustix::process::ioctl_tiocsctty(std::io::stdin())?;
+    }
     match unconfinable() {
         None => system::restrict(&policy).context("cannot confine the program")?,
         Some(_) if policy.unconfined => {}

@@ -43,14 +43,14 @@ async fn fetch(
     let failed = |error: anyhow::Error| (StatusCode::BAD_GATEWAY, format!("{error:#}\n"));
     let repositories =
         custodian.repositories.get().filter(|_| loopback::same(&key, &custodian.fetch_key));
-    let (path, repo) = repositories
-        .and_then(|all| all.named(&name))
-        .ok_or((StatusCode::NOT_FOUND, String::new()))?;
+    let found = repositories.and_then(|all| Some((&all.logins, all.named(&name)?)));
+    let (logins, (path, repo)) = found.ok_or((StatusCode::NOT_FOUND, String::new()))?;
     match (service.as_str(), query.as_deref()) {
         ("info/refs", Some("service=git-upload-pack")) if !headers.contains_key(FRESH_HEADER) => {
             let update =
                 ["fetch", "--quiet", "--prune", "--", &repo.url, "+refs/heads/*:refs/heads/*"];
-            git::run(git::outward(Some(&path), update)).await.map_err(failed)?;
+            let update = logins.lend(git::outward(Some(&path), update), &repo.url).await;
+            git::run(update.map_err(failed)?).await.map_err(failed)?;
         }
         ("info/refs", Some("service=git-upload-pack")) | ("git-upload-pack", None) => {}
         _ => {

@@ -1,23 +1,34 @@
 //! The custodian: the one process of a sandbox that holds secrets.
 //!
 //! It relays the harness's calls with the sandbox's token, keeps bare repositories that the agent
-//! cannot touch, makes diffs and pushes from those, and lends the model's key through a proxy.
+//! cannot touch, makes diffs and pushes from those, and lends keys through proxies.
 
 mod api;
 mod fetch;
 mod git;
+mod ledger;
+mod login;
+mod meter;
 mod model;
+mod outbound;
+mod pod;
 mod relay;
 mod repositories;
+mod services;
 
-use std::{collections::HashSet, io::Write, process::Stdio, sync::Arc};
+use std::{collections::HashSet, io::Write, path::PathBuf, process::Stdio, sync::Arc};
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use sprag_protocol::{InvocationId, sandbox::Launch};
-use tokio::{io::AsyncWriteExt, process::Command, sync::OnceCell};
+use sprag_protocol::{
+    InvocationId,
+    sandbox::{Launch, Site, layout},
+};
+use tokio::{io::AsyncWriteExt, net::TcpListener, process::Command, sync::OnceCell};
 
-use self::{api::Api, model::Grants, repositories::Repositories};
+use self::{
+    api::Api, ledger::Ledger, model::Grants, outbound::Outbound, repositories::Repositories,
+};
 pub(crate) use self::{fetch::FRESH_HEADER, repositories::BASE_REF};
 use crate::{
     confine,
@@ -25,19 +36,22 @@ use crate::{
     loopback::{self, Server},
 };
 
-/// All that a harness, and so an agent, gets of the user's environment.
+/// All that a local harness, and so an agent, gets of the user's environment.
 const INHERITED: [&str; 8] =
     ["PATH", "LANG", "LC_ALL", "TZ", "USER", "TMPDIR", "RUSTUP_HOME", "RUST_LOG"];
 
 struct Custodian {
+    launch: Launch,
     api: Api,
     url: String,
-    /// Opens the repositories for fetching, and nothing else.
+    /// Opens the repositories for fetching and the workspace's services, and nothing else.
     fetch_key: String,
-    folder: std::path::PathBuf,
+    folder: PathBuf,
     /// Set by the first orders.
     repositories: OnceCell<Repositories>,
     grants: Grants,
+    ledger: Ledger,
+    outbound: Outbound,
     latest: Mutex<Latest>,
 }
 
@@ -49,41 +63,55 @@ struct Latest {
     pushes: HashSet<InvocationId>,
 }
 
-/// Runs a local sandbox until its harness ends. It reads its [`Launch`] from standard input, and
-/// writes its process id, which is also its group's, to standard output.
+/// Serves a sandbox until its harness ends. Its [`Launch`] and its token are in its environment.
 pub async fn run() -> anyhow::Result<()> {
+    confine::hide_memory()?;
+    let read = |name| std::env::var(name).with_context(|| format!("{name} is not set"));
+    let launch: Launch = serde_json::from_str(&read(layout::LAUNCH)?).context(
+        "cannot read what to launch; is this image of the same release as the functions?",
+    )?;
+    let (listener, url) = loopback::listen().await?;
+    let setup = Setup {
+        url: url.clone(),
+        key: loopback::new_secret(),
+        volume: launch.volume.clone(),
+        site: launch.site.clone(),
+    };
+    let in_pod = matches!(launch.site, Site::Pod { .. });
+    let (repositories, grants, ledger, outbound, latest) = Default::default();
+    let custodian = Arc::new(Custodian {
+        api: Api::new(&launch, read(layout::TOKEN)?)?,
+        fetch_key: loopback::new_secret(),
+        folder: if in_pod { layout::CUSTODY.as_ref() } else { launch.volume.as_path() }
+            .join("custody"),
+        launch,
+        url,
+        repositories,
+        grants,
+        ledger,
+        outbound,
+        latest,
+    });
+    let lent = fetch::routes().merge(model::routes()).merge(services::routes());
+    let routes = loopback::guard(relay::routes().with_state(custodian.clone()), &setup.key)
+        .merge(lent.with_state(custodian));
+    if in_pod {
+        pod::serve(listener, routes, setup).await
+    } else {
+        serve_locally(listener, routes, setup).await
+    }
+}
+
+/// Writes its process id, which is also its group's, to standard output, and runs the harness.
+async fn serve_locally(
+    listener: TcpListener,
+    routes: axum::Router,
+    setup: Setup,
+) -> anyhow::Result<()> {
     // Away from the terminal, so that Ctrl-C there does not end the run's work.
     rustix::process::setsid()?;
-    confine::hide_memory()?;
     std::io::stdout().write_all(format!("{}\n", std::process::id()).as_bytes())?;
-    let launch: Launch =
-        serde_json::from_reader(std::io::stdin()).context("cannot read what to launch")?;
-
-    let (listener, url) = loopback::listen().await?;
-    let custodian = Arc::new(Custodian {
-        api: Api::new(&launch),
-        url: url.clone(),
-        fetch_key: loopback::new_secret(),
-        folder: launch.volume.join("custody"),
-        repositories: OnceCell::new(),
-        grants: Grants::default(),
-        latest: Mutex::default(),
-    });
-    let Launch { volume, options, data, .. } = launch;
-    let setup = Setup {
-        url,
-        key: loopback::new_secret(),
-        volume,
-        options,
-        home: std::env::home_dir(),
-        data,
-    };
-    let routes = loopback::guard(relay::routes().with_state(custodian.clone()), &setup.key);
-    let _server = Server::start(
-        listener,
-        routes.merge(fetch::routes().merge(model::routes()).with_state(custodian)),
-    );
-
+    let _server = Server::start(listener, routes);
     let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     let mut harness = Command::new(confine::own_program()?)
         .arg("harness")
@@ -95,4 +123,10 @@ pub async fn run() -> anyhow::Result<()> {
     let status = harness.wait().await?;
     anyhow::ensure!(status.success(), "the harness ended with {status}");
     Ok(())
+}
+
+impl Custodian {
+    fn services_url(&self) -> String {
+        format!("{}/services/{}", self.url, self.fetch_key)
+    }
 }

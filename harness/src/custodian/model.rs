@@ -1,31 +1,33 @@
 //! The model proxy. An agent holds a stand-in key, which buys inference from its own model while
 //! its turn lasts, and nothing else.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     Json, Router,
     body::{Body, Bytes},
     extract::{DefaultBodyLimit, Path, RawQuery, State},
-    http::{HeaderMap, HeaderName, StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
     routing::post,
 };
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sprag_protocol::{
     InvocationId,
     model::{Credential, Dialect, Model},
     sandbox::{Order, StandIn, Work},
 };
-use tokio::sync::OnceCell;
+use tokio::sync::mpsc;
 
-use super::Custodian;
+use super::{
+    Custodian,
+    meter::{self, Meter},
+    outbound::only,
+};
 use crate::loopback;
 
 const LARGEST_REQUEST: usize = 64 << 20;
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 /// Some agents retry a failing provider for ever. After this many failures in a row they are given
 /// an error that none retries, and the run decides what comes next.
@@ -39,7 +41,6 @@ const PASSED_BACK: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"]
 pub(super) struct Grants {
     /// A turn that is over has none, and is never given another.
     by_turn: Mutex<HashMap<InvocationId, Option<Grant>>>,
-    http: OnceCell<reqwest::Client>,
 }
 
 #[derive(Clone)]
@@ -105,23 +106,39 @@ async fn infer(
     let Some(grant) = grants.with(&headers, |grant| grant.clone()) else {
         return refusal(StatusCode::UNAUTHORIZED, "this key is not that of an open turn");
     };
-    if let Err(why) = permitted(&grant.model, &path, &body) {
-        return refusal(StatusCode::FORBIDDEN, &why);
-    }
+    let body = match permitted(&grant.model, &path, body) {
+        Ok(body) => body,
+        Err(why) => return refusal(StatusCode::FORBIDDEN, &why),
+    };
+    // It goes on if the agent hangs up, so that no call escapes the count.
+    let call = call(custodian.clone(), grant, path, query, headers, body);
+    tokio::spawn(call).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+async fn call(
+    custodian: Arc<Custodian>,
+    grant: Grant,
+    path: String,
+    query: Option<String>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let (grants, sent) = (&custodian.grants, body.len());
     let url = format!(
         "{}/{path}{}",
         grant.credential.url,
         query.map(|query| format!("?{query}")).unwrap_or_default()
     );
-    let (status, passed, complaint) = match forward(grants, &grant, &url, &headers, body).await {
+    let (status, passed, complaint) = match forward(&custodian, &grant, &url, &headers, body).await
+    {
         Ok(reply) if reply.status().is_success() => {
             grants.with(&headers, |grant| grant.failures = 0);
-            return (
-                reply.status(),
-                only(reply.headers(), &PASSED_BACK),
-                Body::from_stream(reply.bytes_stream()),
-            )
-                .into_response();
+            let (status, passed) = (reply.status(), only(reply.headers(), &PASSED_BACK));
+            let body = match path.ends_with("count_tokens") || path.ends_with("countTokens") {
+                true => Body::from_stream(reply.bytes_stream()),
+                false => metered(custodian, grant.model, sent, reply),
+            };
+            return (status, passed, body).into_response();
         }
         Ok(reply) => (
             reply.status(),
@@ -153,28 +170,44 @@ async fn infer(
     (status, passed, complaint).into_response()
 }
 
+/// The reply's body, which is read to its end and counted whether or not the agent reads it.
+fn metered(
+    custodian: Arc<Custodian>,
+    model: Model,
+    sent: usize,
+    mut reply: reqwest::Response,
+) -> Body {
+    let streamed = reply
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|media| media.as_bytes().starts_with(b"text/event-stream"));
+    let (mut meter, reading) =
+        (Meter::new(model.dialect(), streamed, sent), custodian.ledger.begin());
+    let (pieces, mut passed) = mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Some(piece) = reply.chunk().await.transpose() {
+            let whole = piece.as_ref().map(|piece| meter.feed(piece)).is_ok();
+            let _ = pieces.send(piece);
+            if !whole {
+                break;
+            }
+        }
+        custodian
+            .spend(meter.finish(meter::price(&model, &custodian.launch.prices)), reading)
+            .await;
+    });
+    Body::from_stream(futures::stream::poll_fn(move |context| passed.poll_recv(context)))
+}
+
 async fn forward(
-    grants: &Grants,
+    custodian: &Custodian,
     grant: &Grant,
     url: &str,
     headers: &HeaderMap,
     body: Bytes,
 ) -> reqwest::Result<reqwest::Response> {
-    // A redirect would carry the key to another host.
-    let build = async || {
-        reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(20))
-            .read_timeout(LONGEST_SILENCE)
-            .build()
-    };
-    let request = grants
-        .http
-        .get_or_try_init(build)
-        .await?
-        .post(url)
-        .headers(only(headers, &PASSED_ON))
-        .body(body);
+    let request =
+        custodian.outbound.to(url).await?.post(url).headers(only(headers, &PASSED_ON)).body(body);
     let key = &grant.credential.key;
     match grant.model.dialect() {
         Dialect::Anthropic => request.header("x-api-key", key),
@@ -185,18 +218,15 @@ async fn forward(
     .await
 }
 
-/// Only inference, and only from the model that the workflow chose.
-fn permitted(model: &Model, path: &str, body: &[u8]) -> Result<(), String> {
-    #[derive(Deserialize)]
-    struct Asked {
-        model: String,
-    }
+/// Only inference, only from the model that the workflow chose, and only where the reply will state
+/// its usage. The body is written anew, so that the provider reads it as it was read here.
+fn permitted(model: &Model, path: &str, body: Bytes) -> Result<Bytes, String> {
+    let mut request: serde_json::Map<String, Value> = serde_json::from_slice(&body)
+        .map_err(|why| format!("the request is no JSON object: {why}"))?;
     let asked = match (model.dialect(), path) {
         (Dialect::Anthropic, "v1/messages" | "v1/messages/count_tokens")
         | (Dialect::OpenAi, "chat/completions" | "responses") => {
-            serde_json::from_slice::<Asked>(body)
-                .map_err(|why| format!("the request names no model: {why}"))?
-                .model
+            request.get("model").and_then(Value::as_str).ok_or("the request names no model")?
         }
         (Dialect::Gemini, _)
             if let Some((name, method)) =
@@ -204,22 +234,20 @@ fn permitted(model: &Model, path: &str, body: &[u8]) -> Result<(), String> {
                 && ["generateContent", "streamGenerateContent", "countTokens"]
                     .contains(&method) =>
         {
-            name.to_owned()
+            name
         }
         _ => return Err(format!("/{path} is not an inference path")),
     };
-    if asked == model.name {
-        Ok(())
-    } else {
-        Err(format!("this turn's model is {}, not {asked}", model.name))
+    let is_set =
+        |key: &str| request.get(key).is_some_and(|value| !value.is_null() && *value != false);
+    if asked != model.name {
+        return Err(format!("this turn's model is {}, not {asked}", model.name));
+    } else if let Some(key) = ["background", "models"].into_iter().find(|key| is_set(key)) {
+        return Err(format!("a request with `{key}` cannot be counted"));
+    } else if path == "chat/completions" && is_set("stream") {
+        request.insert("stream_options".into(), json!({ "include_usage": true }));
     }
-}
-
-fn only(headers: &HeaderMap, names: &[&'static str]) -> HeaderMap {
-    names
-        .iter()
-        .filter_map(|name| Some((HeaderName::from_static(name), headers.get(*name)?.clone())))
-        .collect()
+    Ok(Value::from(request).to_string().into())
 }
 
 /// In the shape that all three dialects' clients read.

@@ -15,9 +15,10 @@ use sprag_protocol::{
     InvocationId,
     sandbox::{Checkout, MAX_REPORT, News, Orders, Report, Work},
     turn::{Pick, Receipt},
+    workspace::services_host,
 };
 
-use super::{Custodian, Repositories};
+use super::{Custodian, Repositories, login::Logins};
 use crate::{link::Relayed, loopback::Failure};
 
 const WAIT_SECONDS: u32 = 25;
@@ -48,6 +49,9 @@ async fn report(
 ) -> Result<Json<Relayed>, Failure> {
     match &mut news {
         News::Prepared { base } => *base = custodian.repositories().await?.base.clone(),
+        News::Spent(_) => {
+            return Err(Failure::new(StatusCode::FORBIDDEN, "only the custodian counts usage"));
+        }
         // Only the custodian knows how a push went.
         News::Output { order, .. } | News::Error { order, .. }
             if custodian.latest.lock().pushes.contains(order) =>
@@ -114,7 +118,7 @@ impl Custodian {
         Failure::new(StatusCode::GONE, reason)
     }
 
-    async fn tell(&self, news: News) -> Result<Orders, sprag_client::Error> {
+    pub(super) async fn tell(&self, news: News) -> Result<Orders, sprag_client::Error> {
         self.api
             .send(&Call::post(
                 format!("{}/reports", self.api.run),
@@ -130,6 +134,7 @@ impl Custodian {
         call: impl Fn(Option<Checkout>) -> Call,
     ) -> Result<T, Failure> {
         let repositories = self.repositories().await?;
+        self.ledger.settle().await;
         let mut held = self.latest.lock().head.clone();
         loop {
             if let Some(Checkout { head, diff, .. }) = &mut checkout {
@@ -157,8 +162,12 @@ impl Custodian {
 
     /// Does the custodian's own part of the orders, and leaves the harness the rest.
     async fn relay(self: &Arc<Self>, mut orders: Orders) -> Result<Json<Relayed>, Failure> {
-        let opened =
-            self.repositories.get_or_try_init(|| Repositories::open(&self.folder, &orders)).await;
+        let opened = self
+            .repositories
+            .get_or_try_init(|| {
+                Repositories::open(&self.folder, Logins::new(&self.launch), &orders)
+            })
+            .await;
         if let Err(error) = opened {
             return Err(self.lose(format!("{error:#}")).await);
         }
@@ -175,6 +184,13 @@ impl Custodian {
             }
         }
         orders.orders.retain(|order| !matches!(order.work, Work::Push(_)));
+        if !orders.workspace.services.is_empty() {
+            let own = self.services_url();
+            let text = serde_json::json!(orders).to_string();
+            let text =
+                text.replace(&services_host(self.launch.run), own.trim_start_matches("http://"));
+            orders = serde_json::from_str(&text).map_err(anyhow::Error::from)?;
+        }
         Ok(Json(Relayed { orders, git_url: format!("{}/git/{}/", self.url, self.fetch_key) }))
     }
 

@@ -18,7 +18,10 @@ use sprag_protocol::{
 use tokio::io::AsyncReadExt;
 use tokio_util::io::StreamReader;
 
-use super::git::{self, inward, outward};
+use super::{
+    git::{self, inward, outward},
+    login::Logins,
+};
 
 /// Where each repository's starting commit is, here and in its checkout.
 pub(crate) const BASE_REF: &str = "refs/sprag/base";
@@ -29,16 +32,17 @@ const PUSH_TRIES: u32 = 3;
 
 pub(super) struct Repositories {
     folder: PathBuf,
-    plan: Plan,
+    pub logins: Logins,
+    pub plan: Plan,
     /// The first repository's starting commit.
     pub base: Option<String>,
 }
 
 impl Repositories {
     /// Clones the workspace's repositories, unless it has been prepared before.
-    pub async fn open(folder: &Path, orders: &Orders) -> anyhow::Result<Self> {
+    pub async fn open(folder: &Path, logins: Logins, orders: &Orders) -> anyhow::Result<Self> {
         let mut opened =
-            Self { folder: folder.to_owned(), plan: orders.workspace.clone(), base: None };
+            Self { folder: folder.to_owned(), logins, plan: orders.workspace.clone(), base: None };
         if orders.prepared {
             ensure!(folder.exists(), "its volume is gone");
         } else {
@@ -46,7 +50,7 @@ impl Repositories {
             tokio::fs::create_dir_all(folder).await?;
             for (index, (name, repo)) in opened.plan.repos.iter().enumerate() {
                 let branch = (index == 0).then_some(opened.plan.branch.as_str());
-                clone(&opened.path(name), repo, branch)
+                clone(&opened.path(name), &opened.logins, repo, branch)
                     .await
                     .with_context(|| format!("cannot clone {}", repo.url))?;
             }
@@ -144,7 +148,8 @@ impl Repositories {
             text.truncate(text.floor_char_boundary(text.len() * 9 / 10));
         }
         if text.len() < whole {
-            let rest = format!("git --git-dir {} diff {BASE_REF} {commit}", path.display());
+            let rest =
+                format!("sprag attach RUN -- git --no-replace-objects diff {BASE_REF} {commit}");
             text = format!("THIS DIFF IS CUT SHORT. To read all of it, run: {rest}\n\n{text}");
         }
         Ok(text)
@@ -164,11 +169,8 @@ impl Repositories {
                 "--no-recurse-submodules",
                 "--",
             ];
-            let output = git::attempt(outward(
-                Some(&path),
-                flags.into_iter().chain([repo.url.as_str(), &refspec]),
-            ))
-            .await?;
+            let push = outward(Some(&path), flags.into_iter().chain([repo.url.as_str(), &refspec]));
+            let output = git::attempt(self.logins.lend(push, &repo.url).await?).await?;
             let (printed, complaint) =
                 (String::from_utf8_lossy(&output.stdout), git::complaint(&output.stderr));
             if output.status.success() {
@@ -193,10 +195,15 @@ fn seen_ref(commit: &str) -> String {
 }
 
 /// Starts from `branch` where that exists, else from the repository's `ref`, else from its HEAD.
-async fn clone(path: &Path, repo: &Repo, branch: Option<&str>) -> anyhow::Result<()> {
+async fn clone(
+    path: &Path,
+    logins: &Logins,
+    repo: &Repo,
+    branch: Option<&str>,
+) -> anyhow::Result<()> {
     let mut clone = outward(None, ["clone", "--bare", "--quiet", "--template=", "--", &repo.url]);
     clone.arg(path);
-    git::run(clone).await?;
+    git::run(logins.lend(clone, &repo.url).await?).await?;
     let resolve = async |name: &str| {
         git::run(inward(
             path,
@@ -218,7 +225,9 @@ async fn clone(path: &Path, repo: &Repo, branch: Option<&str>) -> anyhow::Result
             Some(base) => base,
             None => {
                 let fetch = outward(Some(path), ["fetch", "--quiet", "--", &repo.url, name]);
-                git::run(fetch).await.with_context(|| format!("it has no `{name}`"))?;
+                git::run(logins.lend(fetch, &repo.url).await?)
+                    .await
+                    .with_context(|| format!("it has no `{name}`"))?;
                 resolve("FETCH_HEAD").await.with_context(|| format!("`{name}` is not a commit"))?
             }
         },

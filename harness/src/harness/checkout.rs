@@ -14,7 +14,10 @@ use super::{
     process::{Output, Process, last_words},
     volume::ORIGIN,
 };
-use crate::custodian::{BASE_REF, FRESH_HEADER};
+use crate::{
+    confine,
+    custodian::{BASE_REF, FRESH_HEADER},
+};
 
 /// Takes the branch, then the repositories' names.
 const CLONE: &str = r#"
@@ -49,7 +52,12 @@ impl Harness {
     /// Fills the volume if it is new. Returns what the run should be told, if anything.
     pub(super) async fn prepare(&self) -> Option<News> {
         let repos = self.volume.repos();
-        if self.orders.borrow().prepared {
+        if let Some(why) = confine::unconfinable().filter(|_| !self.volume.surroundings.unconfined)
+        {
+            return Some(News::Broken {
+                reason: format!("its agents cannot be kept apart on this node: {why}"),
+            });
+        } else if self.orders.borrow().prepared {
             return (!repos.exists())
                 .then(|| News::Lost { reason: "its checkouts are gone".into() });
         }

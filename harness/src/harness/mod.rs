@@ -8,19 +8,22 @@ mod picks;
 mod process;
 mod prompt;
 mod runaway;
+mod setup;
+mod surroundings;
+mod terminals;
 mod turn;
 mod volume;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use sprag_protocol::{
     InvocationId,
-    sandbox::{News, Order, Orders, Report, Work},
+    sandbox::{News, Order, Orders, Report, Site, Work, layout},
 };
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::{Mutex, watch},
+    sync::{Mutex, OnceCell, watch},
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
@@ -30,6 +33,8 @@ use crate::{
     confine,
     link::{Link, Relayed, Setup},
 };
+
+const LEAVE_WITHIN: Duration = Duration::from_secs(5);
 
 struct Harness {
     link: Link,
@@ -41,6 +46,8 @@ struct Harness {
     imported: Mutex<Option<String>>,
     /// Cancelled when the sandbox is no longer wanted, or can no longer be heard.
     ending: CancellationToken,
+    /// Whether the workspace's `setup` succeeded, once it has run.
+    set_up: OnceCell<bool>,
 }
 
 /// An order under way, or one that has ended and is still listed.
@@ -52,29 +59,58 @@ struct Running {
 /// An order's id, and for a turn its attempt.
 type Key = (InvocationId, u32);
 
-/// Runs until the sandbox is no longer wanted. It reads its setup from standard input.
+/// Runs until the sandbox is no longer wanted.
 pub async fn run() -> anyhow::Result<()> {
     confine::hide_memory()?;
-    let setup: Setup =
-        serde_json::from_reader(std::io::stdin()).context("cannot read the setup")?;
+    let (mut terminate, told_to_end) = (signal(SignalKind::terminate())?, CancellationToken::new());
+    let telling = told_to_end.clone();
+    tokio::spawn(async move { terminate.recv().await.inspect(|()| telling.cancel()) });
+    let setup = Setup::receive().await.context("cannot read the setup")?;
     let link = Link::new(&setup);
-    let Relayed { orders, git_url } = match link.orders(0).await {
-        Err(error) if is_dismissal(&error) => return Ok(()),
-        first => first?,
+    if matches!(setup.site, Site::Local { .. }) {
+        return serve(setup, &told_to_end).await;
+    }
+    let in_pod = async {
+        let Some(lock) =
+            told_to_end.run_until_cancelled(crate::lock_volume(layout::WORK.as_ref())).await
+        else {
+            return Ok(());
+        };
+        let _lock = lock?;
+        serve(setup, &told_to_end).await?;
+        // After an eviction this brings the next pod sooner than a look from outside would.
+        if told_to_end.is_cancelled() {
+            let report = Report { news: News::Leaving {}, checkout: None };
+            let _ = tokio::time::timeout(LEAVE_WITHIN, link.report(&report)).await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        result = in_pod => result,
+        () = link.lifeline() => anyhow::bail!("the custodian has ended"),
+    }
+}
+
+async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<()> {
+    let link = Link::new(&setup);
+    let Relayed { orders, git_url } = match told_to_end.run_until_cancelled(link.orders(0)).await {
+        None => return Ok(()),
+        Some(Err(error)) if is_dismissal(&error) => return Ok(()),
+        Some(first) => first?,
     };
     let harness = Arc::new(Harness {
         link,
         volume: Volume::new(setup, orders.workspace.clone(), git_url)?,
         imported: Mutex::new(orders.head.clone()),
         orders: watch::Sender::new(orders),
-        ending: CancellationToken::new(),
+        ending: told_to_end.child_token(),
+        set_up: OnceCell::new(),
     });
-    let (mut told_to_end, mut running) = (signal(SignalKind::terminate())?, HashMap::new());
+    let mut running = HashMap::new();
     tokio::select! {
         () = harness.follow(&mut running) => {}
         () = harness.poll() => {}
         () = harness.ending.cancelled() => {}
-        _ = told_to_end.recv() => {}
     }
     harness.ending.cancel();
     stop(running.into_values().collect()).await;
@@ -128,6 +164,7 @@ impl Harness {
         if let Some(news) = self.prepare().await {
             self.report_checkout(news).await;
         }
+        tokio::spawn(self.clone().host_terminals());
         let mut changes = self.orders.subscribe();
         while !self.ending.is_cancelled() {
             let orders = changes.borrow_and_update().clone();
@@ -156,6 +193,9 @@ impl Harness {
         let (harness, stop) = (self.clone(), self.ending.child_token());
         let stopped = stop.clone();
         let task = tokio::spawn(async move {
+            if stopped.run_until_cancelled(harness.set_up()).await != Some(true) {
+                return;
+            }
             let news = match work {
                 Work::Turn(turn) => harness.take_turn(id, *turn, &stopped).await,
                 Work::Command(command) => harness.run_command(id, command, &stopped).await,

@@ -26,15 +26,17 @@ pub(super) struct Process {
     /// Its warden. Its input is piped, and so is its output where that was asked for.
     pub child: Child,
     tail: JoinHandle<VecDeque<u8>>,
+    killed_before: Option<u64>,
 }
 
 /// What becomes of a program's standard output.
-#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Output {
     /// The caller reads it.
     Piped,
     /// It joins standard error in the tail.
     Tailed,
+    /// This terminal has its input, output and errors.
+    Terminal(OwnedFd),
 }
 
 impl Process {
@@ -44,8 +46,18 @@ impl Process {
             .ok()
             .with_context(|| format!("`{program}` is not on PATH, or is not a program"))?;
         let (reader, writer) = std::io::pipe()?;
+        let mut policy = cell.policy.clone();
+        let (input, output, errors): (Stdio, Stdio, Stdio) = match output {
+            Output::Piped => (Stdio::piped(), Stdio::piped(), writer.into()),
+            Output::Tailed => (Stdio::piped(), writer.try_clone()?.into(), writer.into()),
+            Output::Terminal(terminal) => {
+                policy.terminal = true;
+                policy.write.push("/dev/tty".into());
+                (terminal.try_clone()?.into(), terminal.try_clone()?.into(), terminal.into())
+            }
+        };
         let child = Command::new(confine::own_program()?)
-            .args(["warden", &serde_json::to_string(&cell.policy)?, "--"])
+            .args(["warden", &serde_json::to_string(&policy)?, "--"])
             .args(argv.iter().map(AsRef::as_ref))
             .current_dir(&cell.cwd)
             .env_clear()
@@ -56,13 +68,9 @@ impl Process {
                     .map(|(name, value)| (format!("{}{name}", confine::ENV_PREFIX), value)),
             )
             .envs(std::env::var_os("TMPDIR").map(|folder| ("TMPDIR", folder)))
-            .stdin(Stdio::piped())
-            .stdout(if output == Output::Piped {
-                Stdio::piped()
-            } else {
-                writer.try_clone()?.into()
-            })
-            .stderr(writer)
+            .stdin(input)
+            .stdout(output)
+            .stderr(errors)
             .spawn()
             .with_context(|| format!("cannot run `{program}`"))?;
         let mut reader = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
@@ -74,7 +82,7 @@ impl Process {
             }
             tail
         });
-        Ok(Self { child, tail })
+        Ok(Self { child, tail, killed_before: killed_for_memory() })
     }
 
     /// Ends it and all that it started, unless it has ended. Returns how, and its last output.
@@ -86,7 +94,11 @@ impl Process {
         let mut tail = tail.ok().and_then(Result::ok).unwrap_or_default();
         // The cut may have fallen inside a character.
         while tail.pop_front_if(|byte| *byte & 0xc0 == 0x80).is_some() {}
-        (status, String::from_utf8_lossy(tail.make_contiguous()).into_owned())
+        let mut tail = String::from_utf8_lossy(tail.make_contiguous()).into_owned();
+        if killed_for_memory() > self.killed_before {
+            tail += "\n[sprag] A process ran out of memory and was killed; raise the workspace's `memory`.\n";
+        }
+        (status, tail)
     }
 
     fn signal(&self) {
@@ -100,6 +112,14 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.signal();
     }
+}
+
+/// How many of this container's processes the kernel has killed for memory. Where it kills only one
+/// of them, nothing else tells of it.
+fn killed_for_memory() -> Option<u64> {
+    let files = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+    let text = files.iter().find_map(|file| std::fs::read_to_string(file).ok())?;
+    text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
 }
 
 /// The end of some output, short enough for a reason.

@@ -1,7 +1,8 @@
 //! Where things are in a workspace's volume, and what each program may touch.
 //!
-//! `repos/NAME` are the checkouts, `homes/` has a home for each agent and one for commands, and
-//! `harness/` is the harness's own. The harness never opens a file that a program could have made.
+//! `repos/NAME` are the checkouts, `homes/` has a home for each agent and one for commands,
+//! `tools/` is for `setup` to fill, and `harness/` is the harness's own. The harness never opens a
+//! file that a program could have made.
 
 use std::{
     collections::BTreeMap,
@@ -13,11 +14,9 @@ use std::{
 use anyhow::{Context, ensure};
 use sprag_protocol::{sandbox::Access, workspace::Plan};
 
+use super::surroundings::Surroundings;
 use crate::{
-    confine::{
-        Policy,
-        readable::{DEVICES, User},
-    },
+    confine::{self, Policy},
     link::Setup,
 };
 
@@ -26,11 +25,8 @@ pub(super) const ORIGIN: &str = "sprag://";
 
 pub(super) struct Volume {
     pub plan: Plan,
-    setup: Setup,
-    /// What every program may read.
-    readable: Vec<PathBuf>,
-    /// What every program's environment starts as.
-    env: BTreeMap<String, OsString>,
+    pub surroundings: Surroundings,
+    root: PathBuf,
 }
 
 /// Everything about a program's surroundings.
@@ -56,20 +52,9 @@ impl Volume {
         let _ = fs::remove_file(bin.join("sprag"));
         std::os::unix::fs::symlink(&program, bin.join("sprag"))?;
 
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let path: Vec<_> =
-            std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
-        let rustup = std::env::var_os("RUSTUP_HOME")
-            .map(PathBuf::from)
-            .or(setup.home.as_ref().map(|home| home.join(".rustup")));
-        let rustup = rustup.filter(|folder| folder.is_dir());
-        let mut readable =
-            setup.user().readable(path.iter().chain(&rustup).cloned(), &setup.options.allow_read);
-        readable.extend([program, bin.clone()]);
-
-        let inherited = ["LANG", "LC_ALL", "TZ", "USER"]
-            .into_iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let (tools, mut surroundings) = (setup.volume.join("tools"), Surroundings::of(setup.site)?);
+        fs::create_dir_all(tools.join("bin"))?;
+        surroundings.read.extend([program, bin.clone(), tools.clone()]);
         let rewrite = format!("url.{git_url}.insteadOf");
         let fixed = [
             ("TERM", "dumb"),
@@ -83,20 +68,18 @@ impl Volume {
             ("GIT_CONFIG_VALUE_0", ORIGIN),
             ("NO_PROXY", "127.0.0.1"),
         ];
-        let env = inherited
-            .chain(fixed.map(|(name, value)| (name, value.into())))
-            .chain([("PATH", std::env::join_paths([&bin].into_iter().chain(&path))?)])
-            .chain(rustup.map(|folder| ("RUSTUP_HOME", folder.into())));
-        Ok(Self {
-            env: env.map(|(name, value)| (name.to_owned(), value)).collect(),
-            plan,
-            setup,
-            readable,
-        })
+        let path =
+            std::env::join_paths([&bin, &tools.join("bin")].into_iter().chain(&surroundings.path))?;
+        let env = fixed
+            .map(|(name, value)| (name, value.into()))
+            .into_iter()
+            .chain([("PATH", path), ("SPRAG_TOOLS", tools.into())]);
+        surroundings.env.extend(env.map(|(name, value)| (name.to_owned(), value)));
+        Ok(Self { plan, surroundings, root: setup.volume })
     }
 
     pub fn repos(&self) -> PathBuf {
-        self.setup.volume.join("repos")
+        self.root.join("repos")
     }
 
     /// Where work happens unless an order says otherwise.
@@ -106,7 +89,7 @@ impl Volume {
 
     /// One of the harness's own files, in a folder that exists.
     pub fn own(&self, name: &str) -> PathBuf {
-        self.setup.volume.join("harness").join(name)
+        self.root.join("harness").join(name)
     }
 
     /// The surroundings of the harness's own git, which may run what an agent has configured.
@@ -142,6 +125,9 @@ impl Volume {
             .map(|name| repos.join(name))
             .find(|checkout| folder.starts_with(checkout));
 
+        if let Some(why) = confine::unconfinable().filter(|_| access != Access::Write) {
+            anyhow::bail!("its `access` cannot be enforced here: {why}");
+        }
         let mut cell = self.bare_cell(home, folder)?;
         match access {
             Access::None => cell.cwd = cell.env["HOME"].clone().into(),
@@ -153,30 +139,26 @@ impl Volume {
         }
         cell.set(self.plan.env.clone());
         cell.set([("PWD", cell.cwd.clone())]);
-        if Path::new(program).is_absolute() {
-            cell.policy.read.extend(self.setup.user().tools([program.into()].into_iter()));
-        }
+        cell.policy.read.extend(self.surroundings.toolchain(Path::new(program)));
+        Ok(cell)
+    }
+
+    /// The surroundings of `setup`, which alone may add tools.
+    pub fn setup_cell(&self, program: &str) -> anyhow::Result<Cell> {
+        let mut cell = self.cell("commands", Access::Write, None, program)?;
+        cell.policy.write.extend([self.root.join("tools"), self.repos()]);
         Ok(cell)
     }
 
     fn bare_cell(&self, home: &str, cwd: PathBuf) -> io::Result<Cell> {
-        let home = self.setup.volume.join("homes").join(home);
+        let home = self.root.join("homes").join(home);
         fs::create_dir_all(&home)?;
-        let write = DEVICES.iter().map(PathBuf::from).chain([home.clone()]).collect();
-        let policy = Policy {
-            read: self.readable.clone(),
-            write,
-            unconfined: self.setup.options.unconfined,
-            ..Policy::default()
-        };
-        let mut cell = Cell { cwd, env: self.env.clone(), policy };
+        let Surroundings { read, write, env, unconfined, .. } = &self.surroundings;
+        let write = write.iter().cloned().chain([home.clone()]).collect();
+        let policy =
+            Policy { read: read.clone(), write, unconfined: *unconfined, ..Policy::default() };
+        let mut cell = Cell { cwd, env: env.clone(), policy };
         cell.set([("HOME", home)]);
         Ok(cell)
-    }
-}
-
-impl Setup {
-    fn user(&self) -> User<'_> {
-        User { home: self.home.as_deref(), data: &self.data }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{InvocationId, Object, RunId, Time, WorkspaceId};
+use crate::{InvocationId, Object, RunId, Time, WorkspaceId, is_default, usage::Usage};
 
 /// The most bytes that a request body may hold.
 pub const MAX_BODY: usize = 1 << 20;
@@ -143,6 +143,9 @@ pub struct Run {
     /// The workspaces that still have a volume.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workspaces: Vec<Workspace>,
+    /// What its agents have used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Usage,
     /// When it started.
     pub started_at: Time,
 }
@@ -210,6 +213,9 @@ pub struct Workspace {
     pub branch: String,
     /// Where its checkouts are.
     pub path: String,
+    /// Its pod and volume claim, as `namespace/name`, unless it is local.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
     /// Whether it has a sandbox now.
     pub awake: bool,
     /// What its sandbox is waiting for, if that cannot start yet.
@@ -218,6 +224,19 @@ pub struct Workspace {
     /// Set once it has ended with work that was never pushed: when that work will be deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_until: Option<Time>,
+}
+
+/// The body of a request to keep a workspace awake for a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Attach {
+    /// Which workspace.
+    pub workspace: WorkspaceId,
+    /// Names this attachment. Sending it again keeps the workspace for five more minutes.
+    pub key: String,
+    /// Whether the person has left.
+    #[serde(default)]
+    pub leave: bool,
 }
 
 /// The change under review.

@@ -46,6 +46,11 @@ impl RunId {
         self.to_string()[..8].to_owned()
     }
 
+    /// The name of a workspace's pod and of its volume claim.
+    pub fn pod_name(self, workspace: WorkspaceId) -> String {
+        format!("sprag-{}", self.workspace_name(workspace))
+    }
+
     /// The name of one of this run's workspaces, unique in the deployment.
     pub fn workspace_name(self, workspace: WorkspaceId) -> String {
         format!("{self}-{workspace}")

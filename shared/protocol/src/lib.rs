@@ -7,7 +7,9 @@ mod ids;
 pub mod invocation;
 pub mod model;
 pub mod sandbox;
+pub mod settings;
 pub mod turn;
+pub mod usage;
 pub mod workspace;
 
 pub use ids::{InvocationId, RunId, SandboxId, WorkspaceId};

@@ -12,7 +12,9 @@ use crate::{
     InvocationId, RunId,
     api::{Event, LocalOptions},
     model::Runner,
+    settings::Repos,
     turn::Notice,
+    usage::{Prices, Usage},
     workspace::Plan,
 };
 
@@ -24,14 +26,68 @@ pub const MAX_REPORT: usize = 4 << 20;
 pub struct Launch {
     /// The run that it serves.
     pub run: RunId,
-    /// Its token.
-    pub token: String,
-    /// The local deployment's data folder, which says where the API is.
-    pub data: PathBuf,
-    /// The workspace's volume.
+    /// The workspace's volume, as the harness sees it.
     pub volume: PathBuf,
-    /// How its agents and commands are kept in.
-    pub options: LocalOptions,
+    /// Where it runs.
+    pub site: Site,
+    /// The repositories that have a secret.
+    pub logins: Vec<Repos>,
+    /// The deployment's own prices.
+    pub prices: Prices,
+}
+
+/// Where a sandbox runs.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Site {
+    /// On the user's machine.
+    Local {
+        /// The local deployment's data folder, which says where the API is.
+        data: PathBuf,
+        /// The user's home, which stays unreadable bar the toolchains in it.
+        home: Option<PathBuf>,
+        /// How its agents and commands are kept in.
+        options: LocalOptions,
+    },
+    /// In a pod.
+    Pod {
+        /// The API's address.
+        api: String,
+        /// Whether the workflow has at most one agent, so that there is nobody to keep apart.
+        solitary: bool,
+    },
+}
+
+/// What a driver and the programs of a sandbox agree on.
+pub mod layout {
+    /// The custodian's environment variable for its [`Launch`](super::Launch).
+    pub const LAUNCH: &str = "SPRAG_LAUNCH";
+    /// The custodian's environment variable for its token.
+    pub const TOKEN: &str = "SPRAG_SANDBOX_TOKEN";
+    /// The harness's environment variable for its custodian's address.
+    pub const CUSTODIAN: &str = "SPRAG_CUSTODIAN";
+    /// In a pod, the work container's part of the volume.
+    pub const WORK: &str = "/work";
+    /// In a pod, the custodian's part of the volume.
+    pub const CUSTODY: &str = "/custody";
+    /// In a pod, where the custodian leaves its binary (`sprag`) and its address (`custodian`).
+    pub const HANDOVER: &str = "/sprag";
+}
+
+/// How a sandbox was found to be. Each variant but the first says why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    /// It is running, or about to.
+    Running,
+    /// It cannot start yet.
+    Waiting(String),
+    /// It has ended, and another may do better.
+    Gone(String),
+    /// No sandbox of its workspace can work. The volume is still there.
+    Broken(String),
+    /// Its volume is gone.
+    Lost(String),
 }
 
 /// Everything that a sandbox should be doing.
@@ -211,6 +267,15 @@ pub enum News<V = serde_json::Value> {
         /// Why.
         reason: String,
     },
+    /// The volume is whole, but nothing can run in it.
+    Broken {
+        /// Why.
+        reason: String,
+    },
+    /// The sandbox was told to end, and has stopped all of its work.
+    Leaving {},
+    /// The custodian's count of what this sandbox has used, from its start.
+    Spent(Usage),
     /// A command is about to run, and must never be run again.
     Began {
         /// Which.
@@ -269,6 +334,9 @@ impl<V> News<V> {
             Self::Output { order, output } => News::Output { order, output: convert(output)? },
             Self::Prepared { base } => News::Prepared { base },
             Self::Lost { reason } => News::Lost { reason },
+            Self::Broken { reason } => News::Broken { reason },
+            Self::Leaving {} => News::Leaving {},
+            Self::Spent(usage) => News::Spent(usage),
             Self::Began { order } => News::Began { order },
             Self::Error { order, reason } => News::Error { order, reason },
             Self::Prompted { order, attempt } => News::Prompted { order, attempt },

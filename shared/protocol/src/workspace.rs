@@ -60,6 +60,9 @@ pub struct Service {
     /// The header that carries the secret as it is; else it is a bearer token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub header: Option<String>,
+    /// Whether requests other than GET and HEAD are passed on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub write: bool,
 }
 
 /// What expressions see as the host of a run's services. Each custodian has another address, and

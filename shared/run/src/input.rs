@@ -2,8 +2,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sprag_chart::{Halt, Origin, Record, Stored, TimerId, Values};
 use sprag_protocol::{
-    InvocationId, SandboxId,
-    sandbox::{Checkout, News},
+    InvocationId, SandboxId, api, is_default,
+    sandbox::{Checkout, Health, News},
 };
 
 use crate::Performed;
@@ -18,6 +18,9 @@ pub enum Input {
         origin: Origin,
         /// The workflow's input.
         input: Record,
+        /// What the deployment decides for it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        terms: Terms,
         /// Who started it.
         by: String,
     },
@@ -82,13 +85,32 @@ pub enum Input {
         /// How it went.
         outcome: Performed,
     },
-    /// A sandbox that should be running is not.
-    Gone {
+    /// A sandbox that should be running was looked at.
+    Found {
         /// Which.
         sandbox: SandboxId,
-        /// What is known of why.
-        reason: String,
+        /// How it is.
+        health: Health,
     },
+    /// A person keeps a workspace awake, or lets it go.
+    Attach {
+        /// What they ask.
+        request: api::Attach,
+        /// Who they are.
+        by: String,
+    },
+}
+
+/// What a deployment decides for a run when it starts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// The namespace of its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// How long a pod stays with nothing to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_seconds: Option<u32>,
 }
 
 /// A [`Checkout`] as a run holds it.
@@ -112,7 +134,10 @@ impl Seen {
 impl Input {
     /// Whether somebody waits to hear that it failed. Other inputs fail the run instead.
     pub(crate) fn is_request(&self) -> bool {
-        matches!(self, Self::Start { .. } | Self::Answer { .. } | Self::Pick { .. })
+        matches!(
+            self,
+            Self::Start { .. } | Self::Answer { .. } | Self::Pick { .. } | Self::Attach { .. }
+        )
     }
 
     /// The input with its values written out, and without its diff.

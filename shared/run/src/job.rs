@@ -39,14 +39,15 @@ impl Stepper<'_> {
     }
 
     /// Ends the commands that had begun in a sandbox which is no more.
-    pub fn abandon_jobs(&mut self, workspace: WorkspaceId) -> Result<(), Refusal> {
+    pub fn abandon_jobs(&mut self, workspace: WorkspaceId, reason: &str) -> Result<(), Refusal> {
+        let tail = format!("[sprag] The sandbox ended: {reason}\n");
         let begun: Vec<_> =
             self.run.jobs.extract_if(.., |job| job.workspace == workspace && job.begun).collect();
         for job in begun {
             let output = self
                 .known
                 .values
-                .keep(json!({ "outcome": "unknown", "exit_code": null, "tail": "" }))?;
+                .keep(json!({ "outcome": "unknown", "exit_code": null, "tail": tail }))?;
             self.deliver(Arrival::Output(job.id, output))?;
         }
         Ok(())

@@ -4,8 +4,10 @@
 //! [`Entry`] and the [`Task`]s to perform. Where it needs something kept outside the run it says
 //! so with [`Refusal::Needs`]; the caller adds that to [`Known`] and steps again.
 
+mod attach;
 mod conversation;
 mod gate;
+mod health;
 mod history;
 mod hold;
 mod input;
@@ -22,7 +24,7 @@ mod turn;
 mod view;
 
 pub use history::{Entry, Known, Name, Settled};
-pub use input::{Input, Seen};
+pub use input::{Input, Seen, Terms};
 pub use outbox::{Effect, Performed, Task};
 pub use refusal::{Need, Refusal};
 pub use run::Run;

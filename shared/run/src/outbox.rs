@@ -41,6 +41,13 @@ pub struct Task {
 pub enum Performed {
     /// It is done.
     Done,
+    /// The sandbox was started.
+    Started {
+        /// The driver's id for its volume.
+        volume: String,
+    },
+    /// The sandbox's volume is gone, for this reason.
+    Lost(String),
     /// It is worth trying again, for this reason.
     Later(String),
     /// It will never work, for this reason.
@@ -93,7 +100,7 @@ impl Outbox {
         }
         let task = &mut self.tasks[index];
         task.not_before =
-            now + TimeDelta::milliseconds(125 << attempt.min(10)).min(LONGEST_BACK_OFF);
+            now + TimeDelta::milliseconds(250 << (attempt / 2).min(10)).min(LONGEST_BACK_OFF);
         // The same news a second time must find no attempt to end.
         task.attempt += 1;
         Some(task.clone())

@@ -1,23 +1,13 @@
-//! News of sandboxes: from them, and from whoever starts and watches them.
+//! News from sandboxes.
 
-use serde_json::json;
-use sprag_chart::{Arrival, Event, Invoke, Progress, Speaker, Stored};
-use sprag_protocol::{
-    InvocationId, SandboxId, WorkspaceId,
-    sandbox::{Again, News},
-};
+use sprag_chart::{Arrival, Invoke, Progress, Stored};
+use sprag_protocol::{InvocationId, SandboxId, WorkspaceId, sandbox::News};
 
 use crate::{
-    Effect, Performed, Refusal, Seen,
-    run::Halted,
+    Refusal, Seen,
     sandbox::{Life, Review},
     step::Stepper,
 };
-
-/// Sandboxes that may die in a row, with nothing done between, before their workspace is lost.
-const MOST_DEATHS: u32 = 5;
-/// Workspaces that may be lost in a row, with none filled between, before the run fails.
-const MOST_LOSSES: u32 = 5;
 
 impl Stepper<'_> {
     /// News that names nothing current is a repeat, and its view of the checkouts is dropped too.
@@ -27,8 +17,18 @@ impl Stepper<'_> {
         news: &News<Stored>,
         seen: Option<&Seen>,
     ) -> Result<(), Refusal> {
-        self.run.listen_to(from)?;
         let workspace = from.workspace;
+        if let News::Spent(total) = news {
+            // Money that was spent counts even if its sandbox has since been told to end.
+            let sandbox = self.run.sandbox_mut(workspace).filter(|sandbox| sandbox.id() == from);
+            let spent = &mut sandbox.ok_or(Refusal::Superseded)?.spent;
+            if total.tokens > spent.tokens {
+                *spent = *total;
+            }
+            return Ok(());
+        }
+        self.run.listen_to(from)?;
+        self.run.sandbox_mut(workspace).expect("it is listened to").waiting = None;
         let job = |order: &InvocationId| {
             self.run.jobs.iter().position(|job| job.id == *order && job.workspace == workspace)
         };
@@ -41,6 +41,8 @@ impl Stepper<'_> {
         match news {
             News::Prepared { base } => return self.prepared(workspace, base, seen),
             News::Lost { reason } => return self.lose(workspace, reason, false),
+            News::Broken { reason } => return self.lose(workspace, reason, true),
+            News::Leaving {} => return self.gone(from, "it was evicted, or told to end"),
             News::Began { order } => {
                 if let Some(index) = job(order) {
                     self.run.jobs[index].begun = true;
@@ -86,7 +88,7 @@ impl Stepper<'_> {
                     self.see(workspace, seen)?;
                 }
             }
-            News::Prompted { .. } | News::Quit { .. } => {}
+            News::Prompted { .. } | News::Quit { .. } | News::Spent(_) => {}
         }
         Ok(())
     }
@@ -149,91 +151,6 @@ impl Stepper<'_> {
             workspace.head = Some(commit.clone());
             sandbox.review =
                 Some(Review { base: workspace.base.clone().unwrap_or_default(), commit, text });
-        }
-        Ok(())
-    }
-
-    pub fn performed(
-        &mut self,
-        task: u64,
-        attempt: u32,
-        outcome: &Performed,
-    ) -> Result<(), Refusal> {
-        let again = matches!(outcome, Performed::Later(_));
-        let Some(task) = self.run.outbox.finish(task, attempt, again, self.now) else {
-            return Ok(());
-        };
-        let workspace = task.sandbox.workspace;
-        let waiting = match (task.effect, outcome) {
-            (Effect::Start, Performed::Refused(reason)) => {
-                return self.lose(workspace, reason, true);
-            }
-            (Effect::Start, Performed::Later(reason)) => Some(reason.clone()),
-            (Effect::Remove, _) if !again => {
-                self.run.forget(workspace);
-                None
-            }
-            _ => None,
-        };
-        if let Some(sandbox) = self.run.sandbox_mut(workspace) {
-            sandbox.waiting = waiting;
-        }
-        Ok(())
-    }
-
-    /// A sandbox died. That is nobody's fault: its work goes on in another.
-    pub fn gone(&mut self, id: SandboxId, reason: &str) -> Result<(), Refusal> {
-        if self.run.listen_to(id).is_err() {
-            return Ok(());
-        }
-        let sandbox = self.run.sandbox_mut(id.workspace).expect("it is listened to");
-        sandbox.unsure = true;
-        sandbox.deaths += 1;
-        if sandbox.deaths >= MOST_DEATHS {
-            return self.lose(
-                id.workspace,
-                &format!("its sandbox died {MOST_DEATHS} times in a row: {reason}"),
-                true,
-            );
-        }
-        self.feed.push(json!({ "type": "sandbox.gone", "reason": reason }));
-        self.run.put_to_sleep(id.workspace, self.now);
-        self.abandon_jobs(id.workspace)
-    }
-
-    /// Tells the chart that a workspace is lost. Whatever it then leaves running goes on in a new one.
-    fn lose(&mut self, id: WorkspaceId, reason: &str, volume_remains: bool) -> Result<(), Refusal> {
-        self.run.put_to_sleep(id, self.now);
-        let Some(workspace) =
-            self.run.machine.workspaces.iter_mut().find(|workspace| workspace.id == id)
-        else {
-            return Ok(());
-        };
-        workspace.ready &= volume_remains;
-        let Some(place) = workspace.place.filter(|_| self.run.is_active()) else { return Ok(()) };
-        self.run.losses += 1;
-        if self.run.losses >= MOST_LOSSES {
-            self.run.halted = Some(Halted::Failed(format!(
-                "{MOST_LOSSES} workspaces in a row were lost: {reason}"
-            )));
-            return Ok(());
-        }
-        let event = Event::own("workspace.lost", [("reason", self.known.values.encode(&reason)?)]);
-        self.drive(|step| {
-            step.replace_workspace(id);
-            Ok(Some(Arrival::Lost(place, event)))
-        })?;
-        self.abandon_jobs(id)?;
-        self.run.jobs.retain(|job| job.workspace != id);
-        let stranded = self.run.open_turns().filter(|turn| turn.speaker.workspace == id);
-        for (turn, place, agent) in stranded
-            .map(|turn| (turn.id, turn.place, turn.speaker.agent.clone()))
-            .collect::<Vec<_>>()
-        {
-            if let Some(speaker) = Speaker::at(&self.run.machine, self.definition, place, &agent) {
-                self.run.turn_mut(turn).expect("the turn is open").speaker = speaker;
-                self.run.start_over(turn, Again::Resume);
-            }
         }
         Ok(())
     }

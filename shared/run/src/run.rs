@@ -1,9 +1,12 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use sprag_chart::{End, Machine, Origin, TimerId};
-use sprag_protocol::{RunId, SandboxId, Time, api::Status, is_default};
+use sprag_protocol::{
+    RunId, SandboxId, Time, WorkspaceId, api::Status, is_default, usage::Usage, workspace::Plan,
+};
 
 use crate::{
+    Terms,
     conversation::Conversation,
     gate::Gate,
     job::Job,
@@ -27,6 +30,11 @@ pub struct Run {
     /// The fingerprint of its start.
     pub(crate) start: String,
     pub(crate) machine: Machine,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) terms: Terms,
+    /// What its sandboxes used, bar the latest of each workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) spent: Usage,
     /// Set where it ended other than by its chart. The machine is then kept as it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) halted: Option<Halted>,
@@ -68,7 +76,13 @@ pub(crate) enum Halted {
 }
 
 impl Run {
-    pub(crate) fn new(origin: Origin, definition: String, start: String, now: Time) -> Self {
+    pub(crate) fn new(
+        origin: Origin,
+        terms: Terms,
+        definition: String,
+        start: String,
+        now: Time,
+    ) -> Self {
         let (halted, ended_at, gates, waiting_since, turns, conversations) = Default::default();
         let (jobs, sandboxes, last_review, outbox) = Default::default();
         Self {
@@ -78,6 +92,8 @@ impl Run {
             visits: 0,
             losses: 0,
             conversed: 0,
+            spent: Usage::default(),
+            terms,
             definition,
             start,
             halted,
@@ -145,8 +161,34 @@ impl Run {
         self.sandboxes.iter().filter(started).map(Sandbox::id)
     }
 
-    /// The repositories of its workspaces.
-    pub fn repos(&self) -> impl Iterator<Item = &sprag_protocol::workspace::Repo> {
-        self.machine.workspaces.iter().flat_map(|workspace| workspace.plan.repos.values())
+    /// When the newest of the sandboxes that should be running was asked for.
+    pub fn newest_sandbox(&self) -> Option<Time> {
+        let since = |id: SandboxId| self.listen_to(id).ok().map(|sandbox| sandbox.since);
+        self.running_sandboxes().filter_map(since).max()
+    }
+
+    /// What its workspaces are made of.
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.machine.workspaces.iter().map(|workspace| &workspace.plan)
+    }
+
+    /// Whether it has a use for this workspace's volume.
+    pub fn has_workspace(&self, workspace: WorkspaceId) -> bool {
+        self.sandboxes.iter().any(|sandbox| sandbox.workspace == workspace)
+    }
+
+    /// Whether it wants this sandbox to be running.
+    pub fn wants_sandbox(&self, id: SandboxId) -> bool {
+        self.listen_to(id).is_ok()
+    }
+
+    /// The driver's id for a workspace's volume, once it has made one.
+    pub fn volume(&self, workspace: WorkspaceId) -> Option<&str> {
+        self.sandboxes.iter().find(|sandbox| sandbox.workspace == workspace)?.volume.as_deref()
+    }
+
+    /// What its agents have used.
+    pub fn usage(&self) -> Usage {
+        self.sandboxes.iter().fold(self.spent, |sum, sandbox| sum + sandbox.spent)
     }
 }

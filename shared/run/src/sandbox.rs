@@ -3,11 +3,13 @@
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use sprag_chart::{Progress, Stored, Workspace};
-use sprag_protocol::{InvocationId, SandboxId, Time, WorkspaceId, sandbox::Again};
+use sprag_protocol::{
+    InvocationId, SandboxId, Time, WorkspaceId, is_default, sandbox::Again, usage::Usage,
+};
 
 use crate::{Effect, Refusal, Run, step::Stepper};
 
-const IDLE: TimeDelta = TimeDelta::minutes(5);
+const IDLE_SECONDS: u32 = 300;
 /// How long a sandbox has to stop a withdrawn order before it is ended whole.
 const STOP_WITHIN: TimeDelta = TimeDelta::seconds(30);
 /// How long a volume with unpushed work outlives its workspace.
@@ -30,6 +32,17 @@ pub(crate) struct Sandbox {
     pub elsewhere: bool,
     /// Whether the checkouts may have changed since they were last seen.
     pub unsure: bool,
+    /// When this generation was asked for.
+    pub since: Time,
+    /// The driver's id for the volume, which tells it from a later one with the same name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume: Option<String>,
+    /// What this generation has used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Usage,
+    /// The people who keep it awake, each until a time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attached: Vec<(String, Time)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +87,8 @@ impl Sandbox {
     pub fn due_at(&self) -> Option<Time> {
         match &self.life {
             Life::Awake { stopping, sleep_at } => {
-                stopping.iter().map(|(_, by)| *by).chain(*sleep_at).min()
+                let attached = self.attached.iter().map(|(_, until)| *until);
+                stopping.iter().map(|(_, by)| *by).chain(*sleep_at).chain(attached).min()
             }
             Life::Kept(until) => Some(*until),
             Life::Asleep | Life::Removing => None,
@@ -137,7 +151,7 @@ impl Stepper<'_> {
         for workspace in self.run.machine.workspaces.clone() {
             let open = self.run.is_active() && workspace.place.is_some();
             if self.run.sandbox_mut(workspace.id).is_none() {
-                let (waiting, review, pushed) = Default::default();
+                let (waiting, review, pushed, volume, spent, attached) = Default::default();
                 self.run.sandboxes.push(Sandbox {
                     workspace: workspace.id,
                     generation: 0,
@@ -145,12 +159,20 @@ impl Stepper<'_> {
                     deaths: 0,
                     elsewhere: false,
                     unsure: false,
+                    since: self.now,
+                    volume,
+                    spent,
+                    attached,
                     waiting,
                     review,
                     pushed,
                 });
             }
-            if open { self.serve(&workspace) } else { self.close(&workspace) }
+            if open || self.run.is_attached(workspace.id) {
+                self.serve(&workspace)
+            } else {
+                self.close(&workspace)
+            }
         }
     }
 
@@ -168,20 +190,24 @@ impl Stepper<'_> {
         });
         // After a loss a workspace is filled only when it is needed, or a bad URL would spin.
         let busy = (!workspace.ready && (run.losses == 0 || awaited))
+            || run.is_attached(workspace.id)
             || turns.iter().any(|turn| turn.hold.is_none())
             || run.jobs.iter().any(|job| job.workspace == workspace.id);
         // A local sandbox costs nothing to start, or to keep while a pick is held.
         let idle = match (workspace.plan.idle_ms, run.origin().local.is_some()) {
             (Some(chosen), _) => Some(TimeDelta::milliseconds(chosen as i64)),
             (None, true) => turns.is_empty().then_some(TimeDelta::zero()),
-            (None, false) => Some(IDLE),
+            (None, false) => {
+                Some(TimeDelta::seconds(run.terms.idle_seconds.unwrap_or(IDLE_SECONDS).into()))
+            }
         };
         let sandbox = self.run.sandbox_mut(workspace.id).expect("it was just added");
         match &mut sandbox.life {
-            Life::Asleep if busy => {
-                sandbox.generation += 1;
+            Life::Asleep | Life::Kept(_) if busy => {
+                (sandbox.generation, sandbox.since) = (sandbox.generation + 1, now);
                 sandbox.life = Life::Awake { stopping: Vec::new(), sleep_at: None };
-                let id = sandbox.id();
+                let (id, spent) = (sandbox.id(), std::mem::take(&mut sandbox.spent));
+                self.run.spent = self.run.spent + spent;
                 self.run.outbox.add(Effect::Start, id, now);
             }
             Life::Awake { stopping, sleep_at } => {
@@ -227,6 +253,7 @@ impl Run {
     pub(crate) fn forget(&mut self, workspace: WorkspaceId) {
         self.machine.workspaces.retain(|other| other.id != workspace);
         for sandbox in self.sandboxes.extract_if(.., |sandbox| sandbox.workspace == workspace) {
+            self.spent = self.spent + sandbox.spent;
             self.last_review = sandbox.review.or(self.last_review.take());
         }
     }

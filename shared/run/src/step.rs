@@ -30,9 +30,13 @@ pub fn step(
 ) -> Result<Option<Moved>, Refusal> {
     let mut run = match (before, input) {
         (Some(run), _) => run.clone(),
-        (None, Input::Start { origin, input, .. }) => {
-            Run::new(origin.clone(), definition.hash.clone(), known.fingerprint(&[], input)?, now)
-        }
+        (None, Input::Start { origin, input, terms, .. }) => Run::new(
+            origin.clone(),
+            terms.clone(),
+            definition.hash.clone(),
+            known.fingerprint(&[], input)?,
+            now,
+        ),
         (None, _) => return Err(Refusal::Unknown("there is no such run".into())),
     };
     let mut stepper =
@@ -113,7 +117,8 @@ impl Stepper<'_> {
                 Ok(())
             }
             Input::Performed { task, attempt, outcome } => self.performed(*task, *attempt, outcome),
-            Input::Gone { sandbox, reason } => self.gone(*sandbox, reason),
+            Input::Found { sandbox, health } => self.found(*sandbox, health),
+            Input::Attach { request, .. } => self.attach(request),
             Input::Timer { .. } | Input::Cancel { .. } | Input::Wake { .. } => Ok(()),
         }
     }
@@ -158,6 +163,7 @@ impl Stepper<'_> {
     /// Brings everything around the chart into line with it.
     fn reconcile(&mut self) -> Result<(), Refusal> {
         self.enforce_deadlines()?;
+        self.end_lapsed_attachments();
         self.answer_holds()?;
         self.track_turns();
         self.track_jobs();

@@ -43,6 +43,7 @@ impl Run {
                 .iter()
                 .filter_map(|sandbox| self.workspace_view(sandbox))
                 .collect(),
+            usage: self.usage(),
             started_at: self.started_at,
         })
     }
@@ -53,6 +54,11 @@ impl Run {
             id: workspace.id,
             branch: workspace.plan.branch.clone(),
             path: workspace.path(&self.machine.origin),
+            pod: self
+                .terms
+                .namespace
+                .as_ref()
+                .map(|namespace| format!("{namespace}/{}", self.id().pod_name(workspace.id))),
             awake: sandbox.is_awake(),
             waiting: sandbox.waiting.clone(),
             kept_until: if let Life::Kept(until) = sandbox.life { Some(until) } else { None },

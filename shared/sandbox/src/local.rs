@@ -18,12 +18,14 @@ use sprag_protocol::{
     RunId, SandboxId,
     api::LocalOptions,
     model::{Model, Runner},
-    sandbox::{Launch, Orders, Work},
-    workspace::Repo,
+    sandbox::{Health, Launch, Site, layout},
+    settings::secret_variable,
+    usage::Prices,
+    workspace::Plan,
 };
-use tokio::{io::AsyncWriteExt, process::Command};
+use tokio::process::Command;
 
-use crate::{Error, Health};
+use crate::{Error, Start};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 const LOOKS_BEFORE_KILL: u32 = 800;
@@ -40,6 +42,8 @@ pub struct Local {
     pub options: LocalOptions,
     /// Why this machine cannot confine agents, if it cannot.
     pub unconfinable: Option<String>,
+    /// The deployment's own prices.
+    pub prices: Prices,
 }
 
 enum Lock {
@@ -54,12 +58,8 @@ impl From<io::Error> for Error {
 }
 
 impl Local {
-    pub(crate) fn origin(&self, id: RunId, options: LocalOptions) -> Origin {
-        Origin {
-            id,
-            volumes: self.data.join("workspaces").display().to_string(),
-            local: Some(options),
-        }
+    pub(crate) fn volumes(&self) -> PathBuf {
+        self.data.join("workspaces")
     }
 
     fn options(&self, origin: &Origin) -> LocalOptions {
@@ -73,7 +73,7 @@ impl Local {
         &self,
         origin: &Origin,
         needs: &[Needs],
-        repos: &[&Repo],
+        plans: &[&Plan],
     ) -> Result<(), String> {
         if let Some(why) = self.unconfinable.as_ref().filter(|_| !self.options(origin).unconfined) {
             return Err(format!(
@@ -81,9 +81,9 @@ impl Local {
             ));
         }
         which::which("git").map_err(|_| "git is not on PATH; install it")?;
-        if let Some(repo) =
-            repos.iter().find(|repo| repo.is_path() && !Path::new(&repo.url).exists())
-        {
+        plans.iter().try_for_each(|plan| has_secrets(plan))?;
+        let mut repos = plans.iter().flat_map(|plan| plan.repos.values());
+        if let Some(repo) = repos.find(|repo| repo.is_path() && !Path::new(&repo.url).exists()) {
             return Err(format!("there is no repository at {}", repo.url));
         }
         needs.iter().try_for_each(|Needs { agent, runner, model }| {
@@ -92,49 +92,45 @@ impl Local {
         })
     }
 
-    pub(crate) async fn start(
-        &self,
-        origin: &Origin,
-        sandbox: SandboxId,
-        token: String,
-        orders: &Orders,
-    ) -> Result<(), Error> {
+    pub(crate) async fn start(&self, start: Start<'_>) -> Result<(), Error> {
+        let (origin, sandbox) = (start.run.origin(), start.sandbox);
         let name = origin.id.workspace_name(sandbox.workspace);
         let Some(mut lock) = self.vacate(&name, sandbox.generation - 1).await? else {
             return Ok(());
         };
-        // A server that was restarted without the key waits for it, so that no turn is lost.
-        for order in &orders.orders {
-            if let Work::Turn(turn) = &order.work
-                && turn.brief.runner.needs_model()
-                && turn.brief.model.as_deref().is_some_and(|model| Model::parse(model).is_ok())
-            {
-                equipped(&turn.brief.runner, Some(&turn.brief.model)).map_err(Error::Later)?;
+        // A server that was restarted without a key waits for it, so that no turn is lost.
+        has_secrets(&start.orders.workspace).map_err(Error::Later)?;
+        for brief in start.briefs().filter(|brief| brief.runner.needs_model()) {
+            if brief.model.as_deref().is_some_and(|model| Model::parse(model).is_ok()) {
+                equipped(&brief.runner, Some(&brief.model)).map_err(Error::Later)?;
             }
         }
         writeln!(lock, "{}", sandbox.generation)?;
-        let log = File::options().create(true).append(true).open(self.file(&name, "log"))?;
-        let mut custodian = Command::new(&self.program)
+        let launch = Launch {
+            run: origin.id,
+            volume: Path::new(&origin.volumes).join(&name),
+            site: Site::Local {
+                data: self.data.clone(),
+                home: std::env::home_dir(),
+                options: self.options(origin),
+            },
+            logins: Vec::new(),
+            prices: self.prices.clone(),
+        };
+        Command::new(&self.program)
             .arg("custodian")
             .env_remove("SPRAG_TOKEN")
             .env_remove("SPRAG_SIGNING_KEY")
-            .stdin(Stdio::piped())
+            .env(layout::LAUNCH, serde_json::to_string(&launch).map_err(io::Error::from)?)
+            .env(layout::TOKEN, start.token)
+            .stdin(Stdio::null())
             .stdout(lock)
-            .stderr(log)
+            .stderr(File::options().create(true).append(true).open(self.file(&name, "log"))?)
             .spawn()
+            .map(drop)
             .map_err(|error| {
                 Error::Later(format!("cannot run {}: {error}", self.program.display()))
-            })?;
-        let volume = Path::new(&origin.volumes).join(name);
-        let launch = Launch {
-            run: origin.id,
-            token,
-            data: self.data.clone(),
-            volume,
-            options: self.options(origin),
-        };
-        let mut input = custodian.stdin.take().expect("it is piped");
-        Ok(input.write_all(&serde_json::to_vec(&launch).map_err(io::Error::from)?).await?)
+            })
     }
 
     pub(crate) async fn stop(&self, run: RunId, sandbox: SandboxId) -> Result<(), Error> {
@@ -144,7 +140,7 @@ impl Local {
     pub(crate) async fn remove(&self, run: RunId, sandbox: SandboxId) -> Result<(), Error> {
         let name = run.workspace_name(sandbox.workspace);
         let _lock = self.vacate(&name, u32::MAX).await?;
-        let volume = self.data.join("workspaces").join(&name);
+        let volume = self.volumes().join(&name);
         if volume.exists() && tokio::fs::remove_dir_all(&volume).await.is_err() {
             // Some tools, Go among them, leave folders that their owner cannot write to.
             Command::new("chmod").args(["-R", "u+rwX"]).arg(&volume).status().await?;
@@ -211,6 +207,15 @@ impl Local {
     fn file(&self, name: &str, extension: &str) -> PathBuf {
         self.data.join("sandboxes").join(format!("{name}.{extension}"))
     }
+}
+
+fn has_secrets(plan: &Plan) -> Result<(), String> {
+    plan.services.iter().try_for_each(|(name, service)| {
+        let variable = secret_variable(&service.secret);
+        std::env::var(&variable)
+            .map(drop)
+            .map_err(|_| format!("service `{name}` has no secret; run: export {variable}=..."))
+    })
 }
 
 /// Whether this machine has the runner's program and, where the model is known, its key.

@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
 use sprag_protocol::{RunId, Time};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::Service;
 
@@ -36,7 +36,14 @@ impl Service {
             tracing::error!(%error, "the first sweep failed");
         }
         let mut pending = BTreeSet::<(Time, RunId)>::new();
-        let mut sweeps = tokio::time::interval(SWEEP_EVERY);
+        let (mut sweeps, service) = (tokio::time::interval(SWEEP_EVERY), self.clone());
+        let mut tidying = JoinSet::new();
+        tidying.spawn(async move {
+            for minute in 0.. {
+                service.remove_orphans(minute % 60 == 0).await;
+                tokio::time::sleep(SWEEP_EVERY).await;
+            }
+        });
         loop {
             let pause = pending
                 .first()

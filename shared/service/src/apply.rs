@@ -70,9 +70,9 @@ impl Service {
     /// When `wake` should next look at a run. Moving that costs two writes, so a look at a running
     /// sandbox that is still to come stays where it is.
     pub(crate) fn due_at(&self, run: &Run, stored: Option<Time>, now: Time) -> Option<Time> {
-        let driver =
-            self.parts.driver.as_ref().filter(|_| run.running_sandboxes().next().is_some());
-        let patrol = driver.map(|driver| now + driver.patrol());
+        let watched = self.parts.driver.as_ref().zip(run.newest_sandbox());
+        let patrol = watched
+            .map(|(driver, since)| now + driver.patrol((now - since).to_std().unwrap_or_default()));
         let patrol = patrol.map(|next| {
             stored.filter(|stored| *stored > now).map_or(next, |stored| stored.min(next))
         });

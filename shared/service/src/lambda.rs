@@ -35,6 +35,7 @@ pub async fn service() -> Result<Service, Error> {
             data: data.into(),
             options: Default::default(),
             unconfinable: None,
+            prices: Default::default(),
         })
     });
     Ok(Service::new(Parts {

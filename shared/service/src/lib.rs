@@ -10,6 +10,7 @@ mod error;
 mod history;
 pub mod http;
 pub mod lambda;
+mod orphans;
 mod perform;
 mod snapshot;
 mod start;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use sprag_run::{Effect, Input, Performed, Task};
-use sprag_sandbox::Error as DriverError;
+use sprag_sandbox::{Error as DriverError, Start};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Error, Snapshot, apply::Session};
+use crate::{Error, Snapshot, apply::Session, snapshot::Loaded};
 
 /// Leaves time to reply within API Gateway's 30 seconds. `wake` takes over what does not fit.
 const BUDGET: Duration = Duration::from_secs(12);
@@ -42,6 +42,9 @@ impl Session {
         let (Some(driver), Some(loaded)) = (&parts.driver, self.loaded.clone()) else {
             return Ok(Performed::Later("this function has no sandbox driver".into()));
         };
+        if let Err(error) = driver.serves(loaded.run.origin()) {
+            return Ok(Performed::Later(error.to_string()));
+        }
         let result = match task.effect {
             Effect::Start => {
                 let mut snapshot = Snapshot {
@@ -60,15 +63,23 @@ impl Session {
                     orders => orders?,
                 };
                 let token = parts.tokens.for_sandbox(self.id, task.sandbox);
-                driver.start(snapshot.loaded.run.origin(), task.sandbox, token, &orders).await
+                let Loaded { run, definition, .. } = &*snapshot.loaded;
+                driver
+                    .start(Start { run, definition, sandbox: task.sandbox, token, orders: &orders })
+                    .await
             }
-            Effect::Stop => driver.stop(self.id, task.sandbox).await,
-            Effect::Remove => driver.remove(self.id, task.sandbox).await,
+            Effect::Stop => driver.stop(self.id, task.sandbox).await.map(|()| None),
+            Effect::Remove => driver.remove(self.id, task.sandbox).await.map(|()| None),
         };
         Ok(match result {
-            Ok(()) => Performed::Done,
+            Ok(None) => Performed::Done,
+            Ok(Some(volume)) => Performed::Started { volume },
+            Err(DriverError::Lost(why)) => Performed::Lost(why),
             Err(DriverError::Later(why)) => Performed::Later(why),
-            Err(DriverError::Refused(why)) => Performed::Refused(why),
+            Err(DriverError::Refused(why)) if task.effect == Effect::Start => {
+                Performed::Refused(why)
+            }
+            Err(DriverError::Refused(why)) => Performed::Later(why),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use sprag_chart::{Definition, Origin};
 use sprag_protocol::{Object, RunId, api};
-use sprag_run::{Input, Known, Run, step};
+use sprag_run::{Input, Known, Run, Terms, step};
 use sprag_store::Saved;
 use uuid::Uuid;
 
@@ -27,12 +27,14 @@ impl Service {
                 Sha256::new().chain_update(name).chain_update("\n").chain_update(key).finalize();
             uuid::Builder::from_custom_bytes(hash[..16].try_into().expect("16 bytes")).into_uuid()
         }));
-        let origin = match self.parts.driver.as_ref().filter(|_| definition.has_workspace()) {
-            Some(driver) => driver.origin(id, request.local),
-            None => Origin { id, volumes: String::new(), local: None },
-        };
+        let (mut origin, mut terms) =
+            (Origin { id, volumes: String::new(), local: None }, Terms::default());
+        if let Some(driver) = self.parts.driver.as_ref().filter(|_| definition.has_workspace()) {
+            driver.settle(request.local, &mut origin, &mut terms);
+        }
         let mut known = Known::default();
-        let input = Input::Start { origin, input: known.values.record(request.input.clone())?, by };
+        let input =
+            Input::Start { origin, input: known.values.record(request.input.clone())?, terms, by };
         let (mut session, keyed) = (self.session(id, known), key.is_some());
         self.uninterrupted(id, async move {
             let moved = match session.create(definition, &input, request.input).await {
@@ -57,7 +59,7 @@ impl Service {
                 "this workflow has a workspace, and this deployment has no sandbox driver",
             )?;
         let needs = definition.needs(&definition.root().input.admit(input)?);
-        driver.preflight(run.origin(), &needs, &run.repos().collect::<Vec<_>>())
+        driver.preflight(run, &needs)
     }
 }
 

@@ -4,7 +4,6 @@ use axum::http::StatusCode;
 use futures::StreamExt;
 use sprag_protocol::{RunId, Time};
 use sprag_run::{Input, Known};
-use sprag_sandbox::Health;
 use sprag_store::RunItem;
 
 use crate::{Error, Service, apply::Session, snapshot::Loaded};
@@ -51,11 +50,8 @@ impl Session {
         }
         if let Some(driver) = &service.parts.driver {
             for sandbox in loaded.run.running_sandboxes() {
-                match driver.health(self.id, sandbox).await {
-                    Ok(Health::Running) => {}
-                    Ok(Health::Gone(reason)) => {
-                        self.apply(&Input::Gone { sandbox, reason }).await?;
-                    }
+                match driver.health(&loaded.run, sandbox).await {
+                    Ok(health) => drop(self.apply(&Input::Found { sandbox, health }).await?),
                     Err(error) => tracing::warn!(%error, "a sandbox could not be looked at"),
                 }
             }

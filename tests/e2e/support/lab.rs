@@ -14,6 +14,8 @@ use tokio::{
     process::{Child, Command},
 };
 
+use wiremock::MockServer;
+
 use super::{Api, PATIENCE, eventually};
 
 pub const SPRAG: &str = env!("CARGO_BIN_EXE_sprag");
@@ -23,6 +25,8 @@ pub struct Lab {
     pub home: PathBuf,
     pub data: PathBuf,
     pub repo: PathBuf,
+    /// Where its servers listen: loopback, or the address that a test cluster's pods reach.
+    pub host: String,
     /// On top of a cleared environment.
     pub env: Vec<(String, String)>,
     _folder: tempfile::TempDir,
@@ -94,6 +98,7 @@ impl Lab {
             home,
             data,
             repo,
+            host: "127.0.0.1".into(),
             env: env.map(|(name, value)| (name.to_owned(), value)).to_vec(),
             _folder: folder,
         };
@@ -123,6 +128,11 @@ impl Lab {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, text).unwrap();
         path
+    }
+
+    pub async fn server(&self) -> MockServer {
+        let listener = std::net::TcpListener::bind((self.host.as_str(), 0)).unwrap();
+        MockServer::builder().listener(listener).start().await
     }
 
     pub fn program(&self, program: &str) -> Command {
@@ -156,7 +166,7 @@ impl Lab {
             .program(SPRAG)
             .args(["dev", "--port", "0"])
             .args(flags)
-            .stderr(Stdio::inherit())
+            .stderr(fs::File::options().create(true).append(true).open(self.root.join("dev.log")).unwrap())
             .spawn()
             .unwrap();
         let server = eventually("sprag dev", async || {
@@ -248,7 +258,9 @@ impl Lab {
 }
 
 impl Drop for Lab {
-    fn drop(&mut self) {
-        self.pull_the_plug();
+    fn drop(&mut self) { self.pull_the_plug();
+if std::thread::panicking() {
+    eprint!("{}", fs::read_to_string(self.root.join("dev.log")).unwrap_or_default());
+}
     }
 }

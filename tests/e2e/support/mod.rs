@@ -1,5 +1,7 @@
 //! What the tests share.
 
+pub mod cluster;
+pub mod hosts;
 mod http;
 mod lab;
 pub mod model;

@@ -22,7 +22,7 @@ pub struct Model(MockServer);
 impl Model {
     /// Serves `scripted/m` for the lab. Once the script runs out, its last line repeats.
     pub async fn serve(lab: &mut Lab, script: impl IntoIterator<Item = Line>) -> Self {
-        let server = MockServer::builder().start().await;
+        let server = lab.server().await;
         let script = Mutex::new((0, VecDeque::from_iter(script)));
         let reply = move |_: &Request| {
             let (count, lines) = &mut *script.lock().unwrap();
@@ -41,6 +41,10 @@ impl Model {
         lab.set("SCRIPTED_BASE_URL", format!("{}/v1", server.uri()));
         lab.set("SCRIPTED_API_KEY", KEY);
         Self(server)
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}/v1", self.0.uri())
     }
 
     pub async fn requests(&self) -> Vec<Value> {

@@ -93,6 +93,7 @@ impl Kit {
         self.apply(|values| Input::Start {
             origin,
             input: values.record(object(input)).unwrap(),
+            terms: Default::default(),
             by: "ada".into(),
         })
     }
@@ -292,7 +293,13 @@ impl Kit {
 
     pub fn lose_sandbox(&mut self) {
         let sandbox = self.sandbox();
-        assert!(self.apply(|_| Input::Gone { sandbox, reason: "evicted".into() }).unwrap());
+        assert!(
+            self.apply(|_| Input::Found {
+                sandbox,
+                health: sandbox::Health::Gone("evicted".into())
+            })
+            .unwrap()
+        );
     }
 
     /// Says that every withdrawn order has stopped.

@@ -1,0 +1,64 @@
+//! What models were asked to do, and what that cost.
+
+use std::{collections::BTreeMap, fmt, ops::Add};
+
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+
+/// Counted by a custodian from its provider's replies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Input and output together, cached input included.
+    pub tokens: u64,
+    /// What they cost.
+    pub dollars: f64,
+    /// How many of them came from a model with no known price, and so are not in `dollars`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unpriced_tokens: u64,
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens.saturating_add(other.tokens),
+            dollars: ((self.dollars + other.dollars) * 1e9).round() / 1e9,
+            unpriced_tokens: self.unpriced_tokens.saturating_add(other.unpriced_tokens),
+        }
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.unpriced_tokens {
+            0 => write!(f, "${:.2} for {} tokens", self.dollars, self.tokens),
+            all if all == self.tokens => write!(f, "{all} tokens at an unknown price"),
+            some => write!(
+                f,
+                "${:.2} for {} tokens, and {some} at an unknown price",
+                self.dollars,
+                self.tokens - some
+            ),
+        }
+    }
+}
+
+/// A model's price, in dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// For input.
+    pub input: f64,
+    /// For output, thinking included.
+    pub output: f64,
+    /// For input that is read from the provider's cache; else as for other input.
+    pub cache_read: Option<f64>,
+    /// For input that is written to it; else as for other input.
+    pub cache_write: Option<f64>,
+}
+
+/// Prices by `provider/model`.
+pub type Prices = BTreeMap<String, Price>;
