@@ -18,7 +18,7 @@ image() {
   ln -s ../../bin/git "$root/usr/lib/git-core/git"
   install -m 755 "${@:2}" "$root/usr/local/bin/"
   if [[ -f $root/usr/local/bin/sprag ]]; then strip "$root/usr/local/bin/sprag"; fi
-  ldd "${base[@]}" "${@:2}" | grep -oP '\s\K/\S+' | sort -u | xargs cp --dereference --parents -t "$root"
+  ldd "${base[@]}" "${@:2}" "$SPRAG" | grep -oP '\s\K/\S+' | sort -u | xargs cp --dereference --parents -t "$root"
   echo 'agent:x:1000:1000::/tmp:/bin/sh' >"$root/etc/passwd"
   chmod -R a+rX "$root"
   "$TEST_CLUSTER" pack "$root" "localhost/$1:test" "$root.tar"
@@ -31,8 +31,9 @@ cluster_up() {
   "$TEST_CLUSTER" install
   "$TEST_CLUSTER" up
   trap '"$TEST_CLUSTER" down' EXIT
-  image sprag "$1"
-  image agents "$(command -v opencode)"
+  SPRAG=$1
+  image sprag "$SPRAG"
+  image agents "$(type -P opencode)"
 }
 
 cluster_down() {

@@ -59,7 +59,7 @@ impl Kubernetes {
             (
                 image,
                 "sleep 0.01 && git --version".into(),
-                "set `kubernetes.pod.image` to an image with sh, sleep, git and glibc",
+                "set `kubernetes.pod.image` to an image with sh, sleep, git, glibc and libgcc",
             )
         });
         for (image, script, mend) in [own].into_iter().chain(work) {
