@@ -4,12 +4,14 @@ use std::{collections::BTreeMap, ops::Index, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use sprag_protocol::{Object, api, model::Runner, sandbox::Access, workspace::Service};
+use sprag_protocol::{Object, model::Runner, sandbox::Access, workspace::Service};
 
 use crate::{
-    Fields, Party,
+    Fields, Invoke, Party, StartTrigger,
     expression::{Expression, Template},
+    outcome::Policy,
     source::Position,
+    steps::Role,
 };
 
 /// A chart's place in its definition: the workflow itself, then each `use` in written order.
@@ -34,11 +36,15 @@ pub struct Chart {
     pub input: Fields,
     /// The author's events, in written order.
     pub events: IndexMap<String, Declared>,
+    /// What starts its runs, in written order.
+    pub triggers: Vec<StartTrigger>,
     pub(crate) params: Object,
     pub(crate) context: Vec<(String, Template)>,
     pub(crate) agents: IndexMap<String, Agent>,
     pub(crate) output: Option<Template>,
     pub(crate) states: Vec<State>,
+    /// The names of its steps, and whether any expression reads each one's `executions`.
+    pub(crate) steps: IndexMap<String, bool>,
     /// By `#id`.
     pub(crate) ids: Arc<BTreeMap<String, StateId>>,
     /// The state whose `use` runs this chart.
@@ -61,6 +67,8 @@ pub(crate) enum Senders {
     /// Whoever a transition on it belongs to.
     Owner,
     Only(Party),
+    /// A gate's `github` mapping.
+    Github,
     /// Neither agents nor gates.
     Nobody,
 }
@@ -95,6 +103,18 @@ pub struct State {
     pub(crate) entry: Vec<Action>,
     pub(crate) exit: Vec<Action>,
     pub(crate) workspace: Option<WorkspacePlan>,
+    pub(crate) policy: Policy,
+    /// The states that its `steps` compile to. They are below it, but its invocation enters them,
+    /// so they are not among its children.
+    pub(crate) steps: Vec<StateId>,
+    /// Present on those states.
+    pub(crate) role: Option<Role>,
+    /// The events that end a step. They hide the author's of the same name.
+    pub(crate) events: IndexMap<String, Declared>,
+    /// Whether its invocation, or a step in it, reads the event that entered it.
+    pub(crate) reads_event: bool,
+    /// Whether its invocation reads what only a cloned workspace can tell.
+    pub(crate) reads_checkout: bool,
 }
 
 #[derive(Debug)]
@@ -130,63 +150,14 @@ pub(crate) enum Trigger {
 #[derive(Debug)]
 pub(crate) enum Action {
     Assign(Vec<(String, Template)>),
-    Raise { event: String, data: Template },
+    Raise {
+        event: String,
+        data: Template,
+    },
     Emit(Template),
     Answer(Template),
-}
-
-/// What a state invokes.
-#[derive(Debug)]
-pub enum Invoke {
-    /// One turn of an agent.
-    Agent {
-        /// The agent's name.
-        name: String,
-        /// Whether it goes on in that agent's conversation.
-        continues: bool,
-        /// The rest.
-        options: Box<TurnOptions>,
-    },
-    /// A gate.
-    Gate {
-        /// Its id within its chart.
-        id: String,
-        /// What it shows.
-        show: Argument,
-    },
-    /// A program.
-    Command(Box<CommandOptions>),
-    /// A push of this commit.
-    Push(Argument),
-    /// Another chart.
-    Use {
-        /// Which.
-        chart: ChartId,
-        /// Its input.
-        input: Argument,
-    },
-}
-
-/// A value that is computed when its invocation starts.
-#[derive(Debug)]
-pub struct Argument(pub(crate) Template);
-
-/// The computed parts of an `agent` invocation.
-#[derive(Debug)]
-pub struct TurnOptions {
-    pub(crate) prompt: Template,
-    pub(crate) cwd: Template,
-    pub(crate) model: Template,
-    pub(crate) thinking: Template,
-}
-
-/// The parts of a `command` invocation.
-#[derive(Debug)]
-pub struct CommandOptions {
-    pub(crate) argv: Template,
-    pub(crate) env: Template,
-    pub(crate) cwd: Template,
-    pub(crate) timeout: Template,
+    /// Ends a step, with the event as its output.
+    Finish,
 }
 
 #[derive(Debug)]
@@ -207,8 +178,20 @@ pub(crate) struct Site {
     pub state: StateId,
     /// What set it off, where that is one known thing.
     pub trigger: Option<Trigger>,
-    /// A variable that only this kind of place has: `agent` or `chain`.
+    /// A variable that only this kind of place has: `agent`, `chain` or `loop`.
     pub extra: Option<&'static str>,
+    pub stage: Stage,
+}
+
+/// When an expression is computed, which decides what `event` is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Stage {
+    /// In a step.
+    Running,
+    /// On a signal from GitHub to an open gate.
+    Signal,
+    /// On a payload, before there is a run.
+    Trigger,
 }
 
 /// The events that sprag itself offers, with their fields.
@@ -236,13 +219,6 @@ impl Index<StateId> for Chart {
 }
 
 impl Chart {
-    /// A declared event as the API shows it.
-    pub fn describe(&self, event: &str) -> api::Event {
-        let declared = &self.events[event];
-        let (description, schema) = (declared.description.clone(), declared.data.schema());
-        api::Event { event: event.to_owned(), description, schema }
-    }
-
     pub(crate) fn all(&self) -> impl Iterator<Item = (StateId, &State)> {
         self.states.iter().enumerate().map(|(index, state)| (StateId(index), state))
     }
@@ -250,6 +226,19 @@ impl Chart {
     /// `state`, then its ancestors from the nearest up.
     pub(crate) fn lineage(&self, state: StateId) -> impl Iterator<Item = StateId> + '_ {
         std::iter::successors(Some(state), |id| self[*id].parent)
+    }
+
+    /// Like [`lineage`](Self::lineage), and on from an item to the state that runs it.
+    pub(crate) fn enclosing(&self, state: StateId) -> impl Iterator<Item = StateId> + '_ {
+        std::iter::successors(Some(state), |id| match self[*id].role {
+            Some(Role::Item { holder }) => Some(holder),
+            _ => self[*id].parent,
+        })
+    }
+
+    /// The outermost state of the instances that `state` is active in: the root, or an item.
+    pub(crate) fn top(&self, state: StateId) -> StateId {
+        self.lineage(state).last().unwrap_or(state)
     }
 
     /// The ids strictly below `state`.

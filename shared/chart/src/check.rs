@@ -4,13 +4,14 @@ use sprag_protocol::api::Mistake;
 
 use crate::{
     Chart, Definition, Invoke, State, StateId,
-    chart::{Action, BUILT_IN, Site, Trigger},
+    chart::{Action, BUILT_IN, Site, Stage, Trigger},
     expression::{Expression, Name, Path, is_builtin},
+    steps::{Control, Role},
     unknown,
 };
 
 pub(crate) fn all(definition: &Definition) -> Vec<Mistake> {
-    let mut mistakes = Vec::new();
+    let mut mistakes: Vec<_> = definition.children.iter().flat_map(all).collect();
     for chart in &definition.charts {
         let checker = Checker { definition, chart };
         for (id, state) in chart.all() {
@@ -37,22 +38,25 @@ impl<'a> Checker<'a> {
         std::iter::successors(Some((self.chart, state)), move |(chart, _)| {
             chart.used_by.map(|(outer, state)| (&definition[outer], state))
         })
-        .flat_map(|(chart, state)| chart.lineage(state).map(move |id| &chart[id]))
+        .flat_map(|(chart, state)| chart.enclosing(state).map(move |id| &chart[id]))
     }
 
     fn in_workspace(&self, state: StateId) -> bool {
         self.around(state).any(|state| state.workspace.is_some())
     }
 
+    /// A step needs no route: what befalls it fails its sequence.
     fn routes(&self, state: StateId, event: &str) -> bool {
-        self.around(state).flat_map(|state| &state.transitions).any(|t| t.trigger.matches(event))
+        self.around(state).any(|state| {
+            state.role.is_some() || state.transitions.iter().any(|t| t.trigger.matches(event))
+        })
     }
 
     fn state(&self, id: StateId, state: &State) -> Vec<Mistake> {
         let mut found = Vec::new();
         let mut report = |message: String| found.push(state.at.mistake(message));
         let label = state.label();
-        if let Some(Invoke::Agent { .. } | Invoke::Command(_) | Invoke::Push(_)) = state.invoke {
+        if state.invoke.as_ref().is_some_and(Invoke::needs_sandbox) {
             if !self.in_workspace(id) {
                 report(format!(
                     "{label} needs a sandbox; add `workspace: {{}}` to it or to a state above it"
@@ -70,7 +74,8 @@ impl<'a> Checker<'a> {
                 ));
             }
             let same = |outer: &&State| matches!(&outer.invoke, Some(Invoke::Agent { name: other, .. }) if other == name);
-            if let Some(outer) = self.chart.lineage(id).skip(1).map(|id| &self.chart[id]).find(same)
+            if let Some(outer) =
+                self.chart.enclosing(id).skip(1).map(|id| &self.chart[id]).find(same)
             {
                 let outer = outer.label();
                 report(format!(
@@ -94,7 +99,7 @@ impl<'a> Checker<'a> {
     fn name(&self, name: &Name, expression: &Expression, site: &Site) -> Option<Mistake> {
         let at = |word: &str| expression.at.find(word);
         match name {
-            Name::Path(path) => self.path(path, expression, site),
+            Name::Path(path) | Name::Count(path) => self.path(path, expression, site),
             Name::State(id) if !self.chart.ids.contains_key(id) => {
                 Some(at(id).mistake(unknown("state id", id, self.chart.ids.keys())))
             }
@@ -125,28 +130,75 @@ impl<'a> Checker<'a> {
         let chart = self.chart;
         let path: Vec<&str> = path.iter().map(String::as_str).collect();
         Some(match path[..] {
+            [] if site.stage == Stage::Trigger => vec!["event", "params"],
             [] => {
+                let steps = (!chart.steps.is_empty()).then_some("steps");
+                let pass = (!self.loop_fields(site).is_empty()).then_some("loop");
+                let extra = site.extra.filter(|extra| *extra != "loop");
                 let workspace = self.in_workspace(site.state).then_some("workspace");
                 let always = ["input", "params", "context", "event", "run"];
-                always.into_iter().chain(workspace).chain(site.extra).collect()
+                always.into_iter().chain(workspace).chain(steps).chain(pass).chain(extra).collect()
             }
             ["input"] => chart.input.names().collect(),
             ["params"] => chart.params.keys().map(String::as_str).collect(),
             ["context"] => chart.context.iter().map(|(name, _)| name.as_str()).collect(),
-            ["run"] => vec!["id", "workflow"],
+            ["run"] => vec!["id", "workflow", "subject", "parent"],
+            ["run", "subject"] => vec!["repo", "number"],
+            ["loop"] => self.loop_fields(site),
+            ["steps"] => self.steps(site).filter_map(State::step_name).collect(),
+            ["steps", _] => vec!["output", "executions"],
+            ["steps", name, "output"] => {
+                let named = self.steps(site).filter(|step| step.step_name() == Some(name));
+                named.map(|step| self.output_fields(step)).collect::<Option<Vec<_>>>()?.concat()
+            }
+            ["event", ..] if site.stage != Stage::Running => return None,
             ["agent"] => vec!["fresh"],
             ["workspace"] => vec!["branch", "repos", "services", "base", "head", "dirty"],
             ["event"] => self.event_fields(site.trigger.as_ref()),
             ["event", "output"] if site.trigger == Some(Trigger::Done) => {
                 let state = &chart[site.state];
-                match state.invoke.as_ref().filter(|_| state.children.is_empty())? {
-                    Invoke::Command(_) => vec!["outcome", "exit_code", "tail"],
-                    Invoke::Push(_) => vec!["outcome", "reason"],
-                    _ => return None,
-                }
+                self.output_fields(state).filter(|_| state.children.is_empty())?
             }
             _ => return None,
         })
+    }
+
+    /// The steps that `site` can read. Those of an item are gone once it ends.
+    fn steps(&self, site: &Site) -> impl Iterator<Item = &'a State> {
+        let (chart, from) = (self.chart, site.state);
+        let visible = move |id: StateId| chart.enclosing(from).any(|outer| outer == chart.top(id));
+        chart.all().filter(move |(id, _)| visible(*id)).map(|(_, state)| state)
+    }
+
+    fn loop_fields(&self, site: &Site) -> Vec<&'a str> {
+        let around = || self.chart.enclosing(site.state).map(|id| &self.chart[id]);
+        let repeats = |state: &State| matches!(state.control(), Some(Control::While { .. }));
+        if around().any(|state| matches!(state.role, Some(Role::Item { .. }))) {
+            vec!["iteration", "item"]
+        } else if site.extra == Some("loop") || around().skip(1).any(repeats) {
+            vec!["iteration"]
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn output_fields(&self, state: &'a State) -> Option<Vec<&'a str>> {
+        let mut fields = match state.invoke.as_ref()? {
+            Invoke::Agent { .. } => Vec::new(),
+            Invoke::Gate { .. } => vec!["event", "commit"],
+            other => other.fields()?.to_vec(),
+        };
+        for transition in state.transitions.iter().filter(|_| state.role.is_some()) {
+            if let Trigger::Event(event) = &transition.trigger {
+                fields.extend(self.chart.declared(transition.source, event)?.data.names());
+            }
+        }
+        if state.policy.optional || state.policy.timeout.is_some() {
+            let more: Vec<_> =
+                ["outcome", "reason"].into_iter().filter(|one| !fields.contains(one)).collect();
+            fields.extend(more);
+        }
+        Some(fields)
     }
 
     fn event_fields(&self, trigger: Option<&Trigger>) -> Vec<&'a str> {

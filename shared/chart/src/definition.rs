@@ -1,4 +1,4 @@
-use std::{fmt, ops::Index};
+use std::{collections::BTreeSet, fmt, ops::Index};
 
 use sprag_protocol::{
     Object,
@@ -19,7 +19,19 @@ pub struct Definition {
     pub bundle: Bundle,
     /// Says how to bind each param that is still open. Such a definition can be checked, not run.
     pub open: Vec<Mistake>,
+    /// The workflows that its `run` invocations name by path or shipped name. Their files are in
+    /// its own bundle too, and each one's bundle compiles by itself to the same hash.
+    pub children: Vec<Definition>,
     pub(crate) charts: Vec<Chart>,
+}
+
+/// A secret that a workflow names, and where it is sent.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SecretUse {
+    /// The secret's name.
+    pub secret: String,
+    /// The URL, as far as the file and params fix it. That is always past the host and port.
+    pub url: String,
 }
 
 /// Everything wrong with a workflow, in the order of its files.
@@ -48,9 +60,49 @@ impl Definition {
     /// Compiles a bundle, adding the files that it lacks from `read`, which is given their paths
     /// from the main file's folder.
     pub fn gather(bundle: Bundle, read: &compile::Read) -> Result<Self, Mistakes> {
-        let (bundle, charts, open) = compile::all(bundle, read)?;
+        compile::all(bundle, read)
+    }
+
+    pub(crate) fn new(
+        bundle: Bundle,
+        charts: Vec<Chart>,
+        children: Vec<Self>,
+        open: Vec<Mistake>,
+    ) -> Self {
         let hash = digest(&serde_json::to_vec(&bundle).expect("a bundle encodes"));
-        Ok(Self { hash, bundle, open, charts })
+        Self { hash, bundle, open, children, charts }
+    }
+
+    /// The child that a `run` invocation's arguments name by its hash.
+    pub fn child(&self, hash: &str) -> Option<&Self> {
+        self.children.iter().find(|child| child.hash == hash)
+    }
+
+    /// The secrets of its `http` invocations and workspace services, and of its children's.
+    pub fn secrets(&self) -> BTreeSet<SecretUse> {
+        let mut all: BTreeSet<_> = self.children.iter().flat_map(Self::secrets).collect();
+        for state in self.charts.iter().flat_map(|chart| &chart.states) {
+            let mut add = |secret: &str, url: &str| {
+                all.insert(SecretUse { secret: secret.to_owned(), url: url.to_owned() });
+            };
+            for service in state.workspace.iter().flat_map(|plan| plan.services.values()) {
+                add(&service.secret, &service.url);
+            }
+            if let Some(Invoke::Http(options)) = &state.invoke {
+                options.secrets().for_each(|secret| add(secret, &options.url.start));
+            }
+        }
+        all
+    }
+
+    /// The worker queues that it and its children hand work to.
+    pub fn queues(&self) -> BTreeSet<&str> {
+        let states = self.charts.iter().flat_map(|chart| &chart.states);
+        let own = states.filter_map(|state| match &state.invoke {
+            Some(Invoke::Worker { queue, .. }) => Some(queue.as_str()),
+            _ => None,
+        });
+        own.chain(self.children.iter().flat_map(Self::queues)).collect()
     }
 
     /// The params that a workflow takes, whatever `bundle` gives for them.
@@ -88,7 +140,7 @@ impl Definition {
         let mut all = Vec::new();
         for chart in &self.charts {
             let input = chart.used_by.is_none().then_some(input);
-            let scope = Scope { params: &chart.params, input, running: None };
+            let scope = Scope { input, ..Scope::of(&chart.params) };
             for state in &chart.states {
                 let Some(Invoke::Agent { name, options, .. }) = &state.invoke else { continue };
                 let agent = &chart.agents[name];

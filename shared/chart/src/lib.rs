@@ -4,31 +4,43 @@
 //!   would go wrong in a run.
 //! - A [`Machine`] is a tree of chart instances, as plain data. A [`Step`] moves it by the SCXML
 //!   algorithm.
+//! - `steps` are states too: each has an invocation, and the state that holds them enters them
+//!   in turn.
+//! - A [`StartTrigger`] says whether an event or a time starts a run, and with what input.
 //! - [`Values`] keeps large data out of the machine.
 
+mod arguments;
 mod chart;
 mod check;
 mod compile;
 mod definition;
 mod expression;
 mod fields;
+mod http;
+mod invoke;
+mod log;
 mod machine;
+mod outcome;
 mod party;
 pub mod shipped;
 mod source;
+mod steps;
 mod suggest;
+mod trigger;
 mod values;
 mod yaml;
 
-pub use chart::{BUILT_IN, Chart, ChartId, Declared, Invoke, State, StateId};
+pub use chart::{BUILT_IN, Chart, ChartId, Declared, State, StateId};
 pub use compile::Param;
-pub use definition::{Definition, Mistakes, Needs};
+pub use definition::{Definition, Mistakes, Needs, SecretUse};
 pub use fields::Fields;
+pub use invoke::Invoke;
 pub use machine::{
     Arrival, End, Event, Invocation, Machine, Origin, Place, Progress, Speaker, Step, TimerId,
     Workspace,
 };
 pub use party::Party;
 pub use suggest::unknown;
+pub use trigger::{Cause, Start, StartTrigger};
 pub use values::{Halt, Record, Stored, Values, digest};
 pub use yaml::parse_value;

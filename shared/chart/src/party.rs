@@ -1,7 +1,10 @@
 //! Who may send which event.
 
+use serde_json::{Value, json};
+use sprag_protocol::{Object, api};
+
 use crate::{
-    Chart, Invoke, State, StateId,
+    Chart, Declared, Invoke, State, StateId,
     chart::{Senders, Transition},
 };
 
@@ -23,21 +26,51 @@ impl State {
             _ => None,
         }
     }
+
+    fn maps(&self, event: &str) -> bool {
+        matches!(&self.invoke, Some(Invoke::Gate { github, .. }) if github.iter().any(|one| one.event == event))
+    }
 }
 
 impl Chart {
-    /// Whether the party that `sender` invokes may take `transition` with `event`.
-    pub(crate) fn may_send(&self, sender: StateId, event: &str, transition: &Transition) -> bool {
-        let (Some(party), Some(declared)) = (self[sender].party(), self.events.get(event)) else {
+    /// What `event` is when the party at `sender` sends it. A step declares those that end it.
+    pub fn declared(&self, sender: StateId, event: &str) -> Option<&Declared> {
+        self[sender].events.get(event).or_else(|| self.events.get(event))
+    }
+
+    /// The names that [`declared`](Self::declared) knows at `sender`, the author's first.
+    pub(crate) fn event_names(&self, sender: StateId) -> impl Iterator<Item = &String> {
+        let own = self[sender].events.keys().filter(|name| !self.events.contains_key(*name));
+        self.events.keys().chain(own)
+    }
+
+    /// Whether the party that `sender` invokes may take `transition` with `event`, which has
+    /// `stamp` as its `event.sender`.
+    pub(crate) fn may_send(
+        &self,
+        sender: StateId,
+        stamp: &str,
+        event: &str,
+        transition: &Transition,
+    ) -> bool {
+        let (Some(party), Some(declared)) = (self[sender].party(), self.declared(sender, event))
+        else {
             return false;
         };
         let source = transition.source;
+        let private = self[source].role.is_some() || self[sender].events.contains_key(event);
+        if private && source != sender {
+            return false;
+        }
         let nearest = self.lineage(source).find(|id| self[*id].party().is_some());
         let usual = nearest.and_then(|id| self[id].party()).unwrap_or(Party::Gate);
         let entitled = match declared.senders {
             Senders::Owner => usual,
             Senders::Only(only) => only,
-            Senders::Nobody => return false,
+            Senders::Github if stamp.starts_with("github") && self[sender].maps(event) => {
+                Party::Gate
+            }
+            Senders::Github | Senders::Nobody => return false,
         };
         // `from` changes which kind of party owns a transition. It never lets one turn speak for
         // another, so the nearest party of that kind still has first claim.
@@ -50,15 +83,70 @@ impl Chart {
 
     /// Every event that `agent` can pick anywhere in the chart, in declared order.
     pub fn menu(&self, agent: &str) -> Vec<&str> {
-        let invokes = |state: &State| matches!(&state.invoke, Some(Invoke::Agent { name, .. }) if name == agent);
-        let turns: Vec<_> =
-            self.all().filter(|(_, state)| invokes(state)).map(|(id, _)| id).collect();
-        let can_pick = |event: &&str| {
-            let transitions = self.states.iter().flat_map(|state| &state.transitions);
-            transitions
-                .filter(|transition| transition.trigger.matches(event))
-                .any(|transition| turns.iter().any(|turn| self.may_send(*turn, event, transition)))
-        };
-        self.events.keys().map(String::as_str).filter(can_pick).collect()
+        let own = self.turns(agent).flat_map(|turn| self[turn].events.keys());
+        let names: indexmap::IndexSet<_> = self.events.keys().chain(own).collect();
+        let can_pick = |event: &&str| self.turns(agent).any(|turn| self.can_pick(turn, event));
+        names.into_iter().map(String::as_str).filter(can_pick).collect()
     }
+
+    /// An event that is allowed or on the menu at `sender`, as the API shows it there.
+    ///
+    /// A menu never changes within a conversation. So where one conversation can span steps that
+    /// return different things, `finish` is shown with the fields of them all.
+    pub fn describe(&self, sender: StateId, event: &str) -> api::Event {
+        let mut all = Vec::from_iter(self.declared(sender, event));
+        if let Some(Invoke::Agent { name, .. }) = &self[sender].invoke {
+            let continues =
+                |turn| matches!(self[turn].invoke, Some(Invoke::Agent { continues: true, .. }));
+            let in_a_step = self.turns(name).any(|turn| self[turn].events.contains_key(event));
+            if in_a_step && (all.is_empty() || self.turns(name).any(continues)) {
+                let pickers = self.turns(name).filter(|turn| self.can_pick(*turn, event));
+                all = pickers.filter_map(|turn| self.declared(turn, event)).collect();
+            }
+        }
+        let schemas: Vec<_> = all.iter().map(|declared| declared.data.schema()).collect();
+        let description = all.first().and_then(|declared| declared.description.clone());
+        api::Event { event: event.to_owned(), description, schema: widest(&schemas) }
+    }
+
+    fn turns(&self, agent: &str) -> impl Iterator<Item = StateId> {
+        let invokes = move |state: &State| matches!(&state.invoke, Some(Invoke::Agent { name, .. }) if name == agent);
+        self.all().filter(move |(_, state)| invokes(state)).map(|(id, _)| id)
+    }
+
+    fn can_pick(&self, turn: StateId, event: &str) -> bool {
+        let mut transitions = self.states.iter().flat_map(|state| &state.transitions);
+        transitions.any(|one| {
+            one.trigger.matches(event)
+                && self.top(one.source) == self.top(turn)
+                && self.may_send(turn, "", event, one)
+        })
+    }
+}
+
+/// An object's schema that admits whatever one of `schemas` does.
+fn widest(schemas: &[Value]) -> Value {
+    let mut forms = indexmap::IndexMap::<&String, Vec<&Value>>::new();
+    for (name, form) in schemas.iter().filter_map(|one| one["properties"].as_object()).flatten() {
+        let known = forms.entry(name).or_default();
+        if !known.contains(&form) {
+            known.push(form);
+        }
+    }
+    let requires = |schema: &Value, name: &str| {
+        schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name))
+    };
+    let required: Vec<_> =
+        forms.keys().filter(|name| schemas.iter().all(|one| requires(one, name))).collect();
+    let property = |(name, forms): (&&String, &Vec<&Value>)| match forms[..] {
+        [only] => (name.to_string(), only.clone()),
+        _ => (name.to_string(), json!({ "anyOf": forms })),
+    };
+    let properties: Object = forms.iter().map(property).collect();
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
 }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use sprag_protocol::Object;
 
 /// Values with more bytes of JSON than this are kept outside the run.
-const LARGEST_INLINE: usize = 1024;
+pub(crate) const LARGEST_INLINE: usize = 1024;
 
 /// Leaves room for the run's own nesting under the JSON parser's limit of 128, so that no value
 /// can make a saved run unreadable.
@@ -66,16 +66,21 @@ impl Values {
         if deeper_than(&value, DEEPEST) {
             return Err(Halt::Failed(format!("a value is nested more than {DEEPEST} levels deep")));
         }
+        Ok(self.hold(value))
+    }
+
+    /// Holds what sprag has wrapped around values that were kept.
+    pub(crate) fn hold(&mut self, value: Value) -> Stored {
         let json = serde_json::to_vec(&value).expect("JSON encodes");
         if json.len() <= LARGEST_INLINE {
-            return Ok(Stored::Inline(Arc::new(value)));
+            return Stored::Inline(Arc::new(value));
         }
         let digest = digest(&json);
         if !self.known.contains_key(&digest) {
             self.known.insert(digest.clone(), Arc::new(value));
             self.made.push(digest.clone());
         }
-        Ok(Stored::Large(digest))
+        Stored::Large(digest)
     }
 
     /// Holds anything that encodes as JSON.

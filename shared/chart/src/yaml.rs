@@ -75,6 +75,15 @@ impl Node {
         matches!(self.shape, Shape::Map(_))
     }
 
+    /// A map as it is, or anything else as the short form of a map with just `key`.
+    pub fn or_under(&self, key: &str) -> Node {
+        if self.is_map() {
+            return self.clone();
+        }
+        let entry = Entry { key: key.to_owned(), at: self.at.clone(), value: self.clone() };
+        Node { at: self.at.clone(), shape: Shape::Map(vec![entry]) }
+    }
+
     /// A list's items, or anything else as a list of one.
     pub fn items(&self) -> &[Node] {
         match &self.shape {

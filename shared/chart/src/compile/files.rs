@@ -70,7 +70,7 @@ impl Compiler<'_> {
         self.resolve(&file, &reference.at, given)
     }
 
-    fn resolve(&mut self, file: &str, from: &Position, mut given: Given) -> Option<Resolved> {
+    pub fn resolve(&mut self, file: &str, from: &Position, mut given: Given) -> Option<Resolved> {
         if self.stack.iter().any(|outer| outer == file) || self.stack.len() >= DEEPEST_NESTING {
             let line = self.stack.join(" -> ");
             self.reader.refuse(
@@ -173,7 +173,7 @@ impl Compiler<'_> {
 }
 
 /// The name in the bundle of what the file `from` calls `reference`.
-fn file_name(from: &str, reference: &str) -> String {
+pub(super) fn file_name(from: &str, reference: &str) -> String {
     if !reference.contains(['/', '.']) {
         return format!("{}{reference}", shipped::PREFIX);
     }

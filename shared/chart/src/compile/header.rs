@@ -12,13 +12,13 @@ use crate::{
     yaml::{Entry, Node},
 };
 
-pub(super) const KEYS: [&str; 8] =
-    ["name", "description", "input", "params", "context", "events", "agents", "output"];
+pub(super) const KEYS: [&str; 9] =
+    ["name", "description", "input", "params", "context", "events", "agents", "output", "triggers"];
 
 const SENDERS: [(&str, Senders); 4] = [
     ("agent", Senders::Only(Party::Agent)),
     ("gate", Senders::Only(Party::Gate)),
-    ("github", Senders::Nobody),
+    ("github", Senders::Github),
     ("chart", Senders::Nobody),
 ];
 

@@ -2,51 +2,172 @@
 
 use serde_json::Value;
 
-use super::{Builder, MOST_CHARTS, files::Given};
+use super::Builder;
 use crate::{
-    Invoke, StateId,
-    chart::{Argument, CommandOptions, Site, TurnOptions},
-    expression::Template,
+    Invoke, StateId, arguments,
+    chart::{Site, Stage},
+    expression::{Path, Template},
+    invoke::{Argument, CommandOptions, TurnOptions},
     machine::convert,
-    yaml::Node,
+    yaml::{Node, Shape},
 };
 
-pub(super) const KEYS: [&str; 5] = ["agent", "gate", "command", "push", "use"];
+pub(super) const KEYS: [&str; 15] = [
+    "agent",
+    "gate",
+    "ask",
+    "command",
+    "push",
+    "commit",
+    "worktree",
+    "sync",
+    "interactive",
+    "http",
+    "github",
+    "worker",
+    "use",
+    "run",
+    "steps",
+];
 
 impl Builder<'_, '_> {
-    pub fn invocation(&mut self, id: StateId, state: &Node) -> Option<Invoke> {
+    /// Compiles a state's invocation and what stands beside it. The chart's expressions from
+    /// `first` on are computed when it starts.
+    pub fn invocation(&mut self, id: StateId, state: &Node, first: usize) {
+        self.chart.states[id.0].invoke = self.invoke(id, state);
+        self.chart.states[id.0].policy = self.policy(id, state);
+        let own = || {
+            self.chart.expressions[first..].iter().filter(|(_, site)| site.stage == Stage::Running)
+        };
+        let reads = |wanted: &dyn Fn(&Path) -> bool| own().any(|(one, _)| one.paths().any(wanted));
+        let reads_event = reads(&|path| path.root() == "event");
+        let reads_checkout =
+            reads(&|path| path.touches("workspace", |field| field == "base" || field == "head"));
+        let state = &mut self.chart.states[id.0];
+        (state.reads_event, state.reads_checkout) = (reads_event, reads_checkout);
+    }
+
+    fn invoke(&mut self, id: StateId, state: &Node) -> Option<Invoke> {
+        let site = Site::at(id);
+        let steps = self.steps(state, &site);
         let mut written = KEYS.iter().filter_map(|key| state.entry(key));
-        let first = written.next();
-        if let Some(timeout) = state.entry("timeout")
-            && first.is_none_or(|entry| entry.key != "command")
+        let Some(first) = written.next() else { return steps };
+        let (key, node) = (&first.key, &first.value);
+        if let Some(second) = written.next().or(state.entry("parallel").filter(|_| key != "steps"))
         {
-            self.reader()
-                .refuse(&timeout.at, "`timeout` goes beside a `command`; elsewhere use `after`");
-        }
-        let (key, node) = first.map(|entry| (&entry.key, &entry.value))?;
-        if let Some(second) = written.next() {
             self.reader().refuse(
                 &second.at,
                 format!("a state has one invocation, and this one has `{key}`"),
             );
         }
-        let site = Site::at(id);
-        match key.as_str() {
-            "agent" => self.turn(node, &site),
-            "gate" => Some(self.gate(node, &site)),
-            "command" => self.command(node, state, &site),
-            "push" => {
+        match (key.as_str(), self.chart[id].role.is_some()) {
+            ("agent", _) => self.turn(node, &site),
+            ("gate", false) => Some(self.gate(node, &site)),
+            ("ask", true) => Some(self.ask(node, state, &site)),
+            ("gate" | "ask", _) => {
+                self.reader().refuse(
+                    &first.at,
+                    "a step waits for a person with `ask`, and a state with `gate`",
+                );
+                None
+            }
+            ("command", _) => self.command(node, &site),
+            ("push", _) => {
                 self.reader().keys(node, &["commit"]);
                 self.reader().required(node, "commit")?;
                 Some(Invoke::Push(Argument(self.option(node, "commit", &site, convert::commit))))
             }
-            _ => self.nested(node, &site),
+            ("commit", _) => self
+                .options(node, &["message", "cwd"], &site, arguments::commit)
+                .map(Invoke::Commit),
+            ("worktree", _) => self
+                .options(node, &["name", "ref"], &site, arguments::worktree)
+                .map(Invoke::Worktree),
+            ("sync", _) => {
+                if node.to_json() != true {
+                    self.reader().keys(node, &[]);
+                }
+                Some(Invoke::Sync)
+            }
+            ("interactive", _) => self.interactive(node, &site),
+            ("http", _) => self.http(node, &site),
+            ("github", _) => self.github(node, &site),
+            ("worker", _) => self.worker(node, &site),
+            ("use", _) => self.nested(node, &site),
+            ("run", _) => self.child(node, &site),
+            _ => steps,
         }
     }
 
-    fn turn(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
-        self.reader().keys(node, &["name", "prompt", "continue", "cwd", "model", "thinking"]);
-        let written = self.reader().required(node, "name")?;
+    /// Options that are all text. The first is required, and may stand alone.
+    fn options<T>(
+        &mut self,
+        node: &Node,
+        keys: &[&str],
+        site: &Site,
+        convert: fn(Value) -> Result<T, String>,
+    ) -> Option<Argument> {
+        let node = node.or_under(keys[0]);
+        self.reader().keys(&node, keys);
+        self.reader().required(&node, keys[0])?;
+        Some(Argument(self.converted(&node.as_written(), site, convert)))
+    }
+
+    fn interactive(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
+        let node = &node.or_under("argv");
+        self.reader().keys(node, &["argv", "agent", "cwd"]);
+        let mut agent = None;
+        if let Some(written) = node.get("agent") {
+            agent = Some(self.agent_name(written, site)?);
+            if node.get("argv").is_some() {
+                self.reader().refuse(&written.at, "`interactive` has `argv` or `agent`, not both");
+            }
+        }
+        let argv = Argument(self.option(node, "argv", site, convert::setup));
+        Some(Invoke::Interactive {
+            agent,
+            argv,
+            cwd: Argument(self.option(node, "cwd", site, convert::text)),
+        })
+    }
+
+    fn github(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
+        let mistakes = self.reader().mistakes.len();
+        let actions = arguments::ACTIONS.map(|(name, _)| name);
+        self.reader().keys(node, &[&["repo", "number"][..], &actions].concat());
+        for (action, keys) in arguments::ACTIONS {
+            if let Some(written) = node.get(action).filter(|written| written.is_map()) {
+                self.reader().keys(written, keys);
+                if let Some(first @ (&"title" | &"commit")) = keys.first() {
+                    self.reader().required(written, first);
+                }
+            }
+        }
+        if self.reader().mistakes.len() > mistakes {
+            return None;
+        } else if actions.iter().filter(|action| node.get(action).is_some()).count() != 1 {
+            self.reader()
+                .refuse(&node.at, format!("`github` does exactly one of: {}", actions.join(", ")));
+            return None;
+        }
+        Some(Invoke::Github(Argument(self.converted(node, site, arguments::github))))
+    }
+
+    fn worker(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
+        let node = &node.or_under("queue");
+        self.reader().keys(node, &["queue", "input", "timeouts"]);
+        let written = self.reader().required(node, "queue")?;
+        let queue =
+            self.fixed_as(written, |value| arguments::name(value, "a queue")).unwrap_or_default();
+        if let Some(timeouts @ Node { shape: Shape::Map(_), .. }) = node.get("timeouts") {
+            self.reader().keys(timeouts, &["pickup", "silence", "completion"]);
+        }
+        let timeouts = Argument(self.option(node, "timeouts", site, arguments::timeouts));
+        Some(Invoke::Worker { queue, input: self.object(node, "input", site), timeouts })
+    }
+
+    /// Reads a declared agent's name, and has that agent's own expressions checked at `site`.
+    fn agent_name(&mut self, written: &Node, site: &Site) -> Option<String> {
         let name = self.reader().text(written)?;
         let Some(agent) = self.chart.agents.get(name) else {
             self.compiler.reader.unknown(&written.at, "agent", name, self.chart.agents.keys());
@@ -56,6 +177,15 @@ impl Builder<'_, '_> {
             .into_iter()
             .flat_map(Template::expressions);
         self.chart.expressions.extend(own.map(|expression| (expression.clone(), site.clone())));
+        Some(name.to_owned())
+    }
+
+    fn turn(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
+        let mut keys = vec!["name", "prompt", "continue", "cwd", "model", "thinking"];
+        keys.extend(self.chart[site.state].role.as_ref().map(|_| "returns"));
+        self.reader().keys(node, &keys);
+        let written = self.reader().required(node, "name")?;
+        let name = self.agent_name(written, site)?;
         self.reader().required(node, "prompt")?;
         let options = Box::new(TurnOptions {
             prompt: self.option(
@@ -68,27 +198,10 @@ impl Builder<'_, '_> {
             model: self.option(node, "model", site, convert::text),
             thinking: self.option(node, "thinking", site, convert::text),
         });
-        Some(Invoke::Agent {
-            name: name.to_owned(),
-            continues: self.reader().flag(node, "continue"),
-            options,
-        })
+        Some(Invoke::Agent { name, continues: self.reader().flag(node, "continue"), options })
     }
 
-    fn gate(&mut self, node: &Node, site: &Site) -> Invoke {
-        self.reader().keys(node, &["id", "show"]);
-        let id = match (self.reader().text_at(node, "id"), self.chart[site.state].path.as_str()) {
-            (Some(id), _) => id.to_owned(),
-            (None, "") => self.chart.name.clone(),
-            (None, path) => path.to_owned(),
-        };
-        if let Some(written) = node.get("id") {
-            self.reader().name(&written.at, &id, "a gate's id", "-_.");
-        }
-        Invoke::Gate { id, show: self.object(node, "show", site) }
-    }
-
-    fn command(&mut self, node: &Node, state: &Node, site: &Site) -> Option<Invoke> {
+    fn command(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
         if node.is_map() {
             self.reader().keys(node, &["argv", "shell", "env", "cwd"]);
         }
@@ -108,36 +221,10 @@ impl Builder<'_, '_> {
             argv,
             env: self.option(node, "env", site, convert::env),
             cwd: self.option(node, "cwd", site, convert::text),
-            timeout: self.option(state, "timeout", site, convert::milliseconds),
         })))
     }
 
-    fn nested(&mut self, node: &Node, site: &Site) -> Option<Invoke> {
-        let mut reference = node;
-        if node.is_map() {
-            self.reader().keys(node, &["workflow", "with", "input"]);
-            reference = self.reader().required(node, "workflow")?;
-        }
-        if self.compiler.charts.len() >= MOST_CHARTS {
-            self.reader()
-                .refuse(&node.at, format!("a workflow can use at most {MOST_CHARTS} charts"));
-            return None;
-        }
-        let resolved =
-            self.compiler.resolve_named(reference, node.get("with"), &self.bound, Given::new())?;
-        for param in resolved.params.iter().filter(|param| param.open) {
-            self.reader().refuse(&node.at, format!("`with` must give the param `{}`", param.name));
-        }
-        let chart = self.compiler.build(resolved, Some((self.id, site.state)));
-        let fields = self.compiler.charts[chart.0].as_ref()?.input.clone();
-        self.gives(node, "input", &fields);
-        Some(Invoke::Use { chart, input: self.object(node, "input", site) })
-    }
-
-    fn object(&mut self, parent: &Node, key: &str, site: &Site) -> Argument {
-        Argument(match parent.get(key) {
-            Some(node) => self.converted(node, site, convert::object),
-            None => Template::literal(&parent.at, Value::Null),
-        })
+    pub fn object(&mut self, parent: &Node, key: &str, site: &Site) -> Argument {
+        Argument(self.typed(parent, key, site, convert::object))
     }
 }

@@ -1,13 +1,19 @@
 //! From files to charts. Compiling goes on past a mistake, so that one pass reports them all.
 
 mod actions;
+mod children;
 mod fields;
 mod files;
+mod gates;
 mod header;
+mod http;
 mod invocations;
+mod policy;
 mod reader;
 mod states;
+mod steps;
 mod transitions;
+mod triggers;
 mod workspace;
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
@@ -22,9 +28,9 @@ use sprag_protocol::{
 pub use self::files::Param;
 use self::{files::Resolved, reader::Reader};
 use crate::{
-    Chart, ChartId, Fields, Mistakes, StateId,
-    chart::{Site, Trigger},
-    expression::{Scope, Template},
+    Chart, ChartId, Definition, Fields, Mistakes, StateId,
+    chart::{Site, Stage, Trigger},
+    expression::{Expression, Scope, Template},
     yaml::Node,
 };
 
@@ -46,6 +52,9 @@ struct Compiler<'a> {
     /// The files being compiled, outermost first.
     stack: Vec<String>,
     charts: Vec<Option<Chart>>,
+    children: Vec<Definition>,
+    /// How many charts have been begun, those of children included.
+    built: usize,
     open: Vec<Mistake>,
 }
 
@@ -57,17 +66,15 @@ struct Builder<'a, 'b> {
     bound: Bound,
 }
 
-pub(crate) fn all(
-    bundle: Bundle,
-    read: &Read,
-) -> Result<(Bundle, Vec<Chart>, Vec<Mistake>), Mistakes> {
+pub(crate) fn all(bundle: Bundle, read: &Read) -> Result<Definition, Mistakes> {
     let mut compiler = Compiler::new(bundle, read);
     if let Some(resolved) = compiler.resolve_main() {
         compiler.open = resolved.open.clone();
         compiler.build(resolved, None);
     }
     Mistakes::unless_empty(compiler.reader.mistakes)?;
-    Ok((compiler.used, compiler.charts.into_iter().flatten().collect(), compiler.open))
+    let charts = compiler.charts.into_iter().flatten().collect();
+    Ok(Definition::new(compiler.used, charts, compiler.children, compiler.open))
 }
 
 pub(crate) fn params(bundle: Bundle, read: &Read) -> Result<Vec<Param>, Mistakes> {
@@ -93,6 +100,8 @@ impl<'a> Compiler<'a> {
             parsed,
             stack: Vec::new(),
             charts: Vec::new(),
+            children: Vec::new(),
+            built: 0,
             open: Vec::new(),
         }
     }
@@ -101,10 +110,13 @@ impl<'a> Compiler<'a> {
         let Resolved { name, root, bound, .. } = resolved;
         let id = ChartId(self.charts.len());
         self.charts.push(None);
+        self.built += 1;
         let chart = Chart {
             name,
             input: Fields::default(),
             events: IndexMap::new(),
+            triggers: Vec::new(),
+            steps: IndexMap::new(),
             params: values_of(&bound),
             context: Vec::new(),
             agents: IndexMap::new(),
@@ -118,6 +130,8 @@ impl<'a> Compiler<'a> {
         let mut builder = Builder { compiler: self, id, chart, bound };
         builder.header(&root);
         builder.states(&root);
+        builder.triggers(&root);
+        builder.note_reads();
         self.charts[id.0] = Some(builder.chart);
         self.stack.pop();
         id
@@ -135,6 +149,40 @@ impl Builder<'_, '_> {
         let expressions = template.expressions().into_iter();
         self.chart.expressions.extend(expressions.map(|found| (found.clone(), site.clone())));
         template
+    }
+
+    /// Compiles a bare expression. Where it is not a guard, it may also be written in braces.
+    fn expression(&mut self, node: &Node, site: &Site) -> Option<Arc<Expression>> {
+        let source = self.reader().text(node)?.trim();
+        let inner = source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let compiled = Expression::bare(inner.unwrap_or(source), &node.at);
+        let compiled =
+            Arc::new(compiled.map_err(|mistake| self.reader().mistakes.push(mistake)).ok()?);
+        self.chart.expressions.push((compiled.clone(), site.clone()));
+        Some(compiled)
+    }
+
+    /// Like [`option`](Self::option), for a value whose numbers and booleans keep their types.
+    fn typed<T>(
+        &mut self,
+        parent: &Node,
+        key: &str,
+        site: &Site,
+        convert: fn(Value) -> Result<T, String>,
+    ) -> Template {
+        match parent.get(key) {
+            Some(node) => self.converted(node, site, convert),
+            None => Template::literal(&parent.at, Value::Null),
+        }
+    }
+
+    /// [`fixed`](Self::fixed), then converted.
+    fn fixed_as<T>(
+        &mut self,
+        node: &Node,
+        convert: impl FnOnce(Value) -> Result<T, String>,
+    ) -> Option<T> {
+        convert(self.fixed(node)?).map_err(|why| self.reader().refuse(&node.at, why)).ok()
     }
 
     /// Compiles the option `key` of `parent`, null if absent. One that holds no expression is
@@ -177,7 +225,7 @@ impl Builder<'_, '_> {
 
 impl Site {
     fn at(state: StateId) -> Self {
-        Self { state, trigger: None, extra: None }
+        Self { state, trigger: None, extra: None, stage: Stage::Running }
     }
 
     fn on(state: StateId, trigger: &Trigger) -> Self {
@@ -194,7 +242,7 @@ impl Reader {
         {
             return None;
         }
-        let value = template.eval(&Scope { params: &values_of(bound), input: None, running: None });
+        let value = template.eval(&Scope::of(&values_of(bound)));
         value
             .map_err(|why| self.refuse(&node.at, format!("only `params` can be read here: {why}")))
             .ok()

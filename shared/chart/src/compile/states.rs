@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Builder, header, invocations};
+use super::{Builder, header, invocations, policy, steps};
 use crate::{
     State, StateId,
     chart::{Kind, Site},
@@ -10,7 +10,7 @@ use crate::{
     yaml::{Entry, Node},
 };
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 13] = [
     "id",
     "type",
     "description",
@@ -24,7 +24,6 @@ const KEYS: [&str; 14] = [
     "on_done",
     "on_error",
     "workspace",
-    "timeout",
 ];
 const FINAL_KEYS: [&str; 7] = ["id", "type", "description", "entry", "exit", "output", "fail"];
 const HISTORY_KEYS: [&str; 5] = ["id", "type", "description", "history", "target"];
@@ -38,6 +37,35 @@ enum Type {
 
 const TYPES: [(&str, Type); 3] =
     [("parallel", Type::Parallel), ("final", Type::Final), ("history", Type::History)];
+
+impl State {
+    pub(super) fn new(path: String, at: &Position, parent: Option<StateId>, kind: Kind) -> Self {
+        let (children, histories, transitions, delays, entry, exit) = Default::default();
+        let (end, invoke, workspace, role) = (StateId::ROOT, None, None, None);
+        let (policy, steps, events, reads_event, reads_checkout) = Default::default();
+        Self {
+            at: at.clone(),
+            path,
+            end,
+            invoke,
+            workspace,
+            parent,
+            kind,
+            children,
+            histories,
+            transitions,
+            delays,
+            entry,
+            exit,
+            policy,
+            steps,
+            role,
+            events,
+            reads_event,
+            reads_checkout,
+        }
+    }
+}
 
 impl Builder<'_, '_> {
     /// Numbers every state first, since a transition may name one that is written later.
@@ -76,22 +104,10 @@ impl Builder<'_, '_> {
             self.reader().refuse(&written.at, format!("another state has the id `{name}`"));
         }
         let nests = matches!(kind, Kind::Atomic | Kind::Parallel);
-        let (children, histories, transitions, delays, entry, exit) = Default::default();
-        self.chart.states.push(State {
-            path: path.clone(),
-            at: at.clone(),
-            end: id,
-            invoke: None,
-            workspace: None,
-            parent,
-            kind,
-            children,
-            histories,
-            transitions,
-            delays,
-            entry,
-            exit,
-        });
+        self.chart.states.push(State::new(path.clone(), at, parent, kind));
+        if nests {
+            self.outline_steps(id, node, nodes);
+        }
         for Entry { key, at, value } in self.reader().entries(node.get("states").filter(|_| nests))
         {
             self.reader().name(at, key, "a state's name", "-_");
@@ -125,7 +141,7 @@ impl Builder<'_, '_> {
                 return Kind::Atomic;
             }
         }
-        let mut keys = [&KEYS[..], &invocations::KEYS].concat();
+        let mut keys = [&KEYS[..], &invocations::KEYS, &policy::KEYS, &steps::KEYS].concat();
         if parent.is_none() {
             keys.extend(header::KEYS);
         }
@@ -149,6 +165,9 @@ impl Builder<'_, '_> {
     }
 
     fn fill(&mut self, id: StateId, node: &Node) {
+        if self.chart[id].role.is_some() {
+            return self.fill_step(id, node);
+        }
         let site = Site::at(id);
         match self.chart[id].kind {
             Kind::History { deep, .. } => {
@@ -169,7 +188,7 @@ impl Builder<'_, '_> {
                 self.initial(id, node);
                 self.chart.states[id.0].workspace =
                     node.entry("workspace").map(|plan| self.workspace(&plan.value, &site));
-                self.chart.states[id.0].invoke = self.invocation(id, node);
+                self.invocation(id, node, self.chart.expressions.len());
                 self.transitions(id, node);
             }
         }

@@ -42,12 +42,24 @@ impl Builder<'_, '_> {
             }
         }
         let state = &self.chart[id];
-        if let Some(written) = node.entry("on_done")
-            && state.children.is_empty()
-            && let Some(Invoke::Agent { .. } | Invoke::Gate { .. }) = state.invoke
-        {
-            let why = "an agent or a gate is never done: it moves the chart by events, so use `on`";
-            self.reader().refuse(&written.at, why);
+        if state.party().is_none() {
+            return;
+        }
+        // An agent that runs out of time has `agent.fault` to go by. A gate has nothing else.
+        let timed = state.policy.timeout.is_some();
+        let ends =
+            state.policy.optional || (timed && matches!(state.invoke, Some(Invoke::Gate { .. })));
+        match node.entry("on_done") {
+            Some(written) if state.children.is_empty() && !timed && !ends => {
+                let why =
+                    "an agent or a gate is never done: it moves the chart by events, so use `on`";
+                self.reader().refuse(&written.at, why);
+            }
+            None if ends => {
+                let at = state.at.clone();
+                self.reader().refuse(&at, "with `timeout` or `optional` this can end unanswered; add `on_done` to say where that leads");
+            }
+            _ => {}
         }
     }
 
@@ -79,11 +91,7 @@ impl Builder<'_, '_> {
             self.reader().refuse(&node.at, "a guard is a bare expression; leave out `{{` and `}}`");
             return None;
         }
-        let guard = Expression::bare(source, &node.at)
-            .map_err(|mistake| self.reader().mistakes.push(mistake));
-        let guard = Arc::new(guard.ok()?);
-        self.chart.expressions.push((guard.clone(), site.clone()));
-        Some(guard)
+        self.expression(node, site)
     }
 
     /// The targets of `initial` or of a history state, which must lie inside `parent`.

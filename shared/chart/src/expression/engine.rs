@@ -39,7 +39,7 @@ pub(crate) fn is_builtin(name: &Name) -> bool {
         Name::Filter(filter) => state.apply_filter(filter, &[]).err(),
         Name::Test(test) => state.perform_test(test, &[]).err(),
         Name::Function(function) => return state.lookup(function).is_some(),
-        Name::Path(_) | Name::State(_) => return false,
+        Name::Path(_) | Name::Count(_) | Name::State(_) => return false,
     };
     !matches!(
         kind.map(|error| error.kind()),

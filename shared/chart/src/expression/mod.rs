@@ -12,7 +12,7 @@ use sprag_protocol::api::Mistake;
 
 pub(crate) use self::{
     engine::is_builtin,
-    names::{Name, Path},
+    names::{Name, Path, pieces},
     scope::{Running, Scope},
 };
 use crate::{
@@ -141,7 +141,7 @@ impl Expression {
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.names.iter().filter_map(|name| match name {
-            Name::Path(path) => Some(path),
+            Name::Path(path) | Name::Count(path) => Some(path),
             _ => None,
         })
     }
@@ -152,7 +152,22 @@ impl Expression {
         value.as_bool().ok_or_else(|| failed(&self.at, wrong()))
     }
 
-    fn eval(&self, scope: &Scope) -> Result<Value, Halt> {
+    /// Tests a condition on a payload. One that cannot be computed, as when the payload lacks a
+    /// field, does not hold.
+    pub fn matches(&self, scope: &Scope) -> Result<bool, Halt> {
+        match self.eval(scope) {
+            Ok(Value::Null) | Err(Halt::Failed(_)) => Ok(false),
+            value => self.truth(&value?).map_err(Halt::Failed),
+        }
+    }
+
+    /// What a condition that gave `value` says.
+    pub fn truth(&self, value: &Value) -> Result<bool, String> {
+        let wrong = || format!("a condition must give true or false, not {}", kind_of(value));
+        value.as_bool().ok_or_else(|| self.at.mistake(wrong()).to_string())
+    }
+
+    pub fn eval(&self, scope: &Scope) -> Result<Value, Halt> {
         let variables = scope.variables(self)?;
         let result = match &self.program {
             Program::Bare(expression) => expression.eval(variables.clone()),

@@ -7,6 +7,8 @@ use minijinja::machinery::{self, CodeGenerator, Instruction, Token};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Name {
     Path(Path),
+    /// A step's `executions` of which only the length is taken, so that none need be loaded.
+    Count(Path),
     Function(String),
     Filter(String),
     Test(String),
@@ -28,6 +30,11 @@ impl Path {
         self.0.get(1).map(String::as_str)
     }
 
+    /// Whether it may read this field of this step.
+    pub fn touches_step(&self, step: &str, field: &str) -> bool {
+        self.touches("steps", |name| name == step) && self.0.get(2).is_none_or(|own| own == field)
+    }
+
     /// Whether it may read a field of `root` for which `wanted` holds.
     pub fn touches(&self, root: &str, wanted: impl Fn(&str) -> bool) -> bool {
         self.root() == root && self.field().is_none_or(wanted)
@@ -41,11 +48,16 @@ pub(super) fn of(template: &str) -> Result<Vec<Name>, minijinja::Error> {
     let code: Vec<_> = (0..).map_while(|index| compiled.get(index)).collect();
     let mut locals = Vec::new();
     let mut names = Vec::new();
+    // Inside `{% for %}`, `loop` is MiniJinja's own.
+    let mut loops = 0;
     for (index, instruction) in code.iter().enumerate() {
         // A local may hide one of sprag's variables in only part of a template.
         let outside =
             |name: &str| super::Scope::VARIABLES.contains(&name) || !locals.contains(&name);
         let name = match **instruction {
+            Instruction::Lookup("loop") | Instruction::CallFunction("loop", _) if loops > 0 => {
+                continue;
+            }
             Instruction::Lookup(root) if outside(root) => {
                 let fields = code[index + 1..].iter().map_while(|next| match next {
                     Instruction::GetAttr(field) => Some(*field),
@@ -53,7 +65,15 @@ pub(super) fn of(template: &str) -> Result<Vec<Name>, minijinja::Error> {
                 });
                 let hidden = locals.contains(&root);
                 let parts = std::iter::once(root).chain(fields.filter(|_| !hidden));
-                Name::Path(Path(parts.map(str::to_owned).collect()))
+                let path = Path(parts.map(str::to_owned).collect());
+                match code.get(index + path.0.len()) {
+                    Some(Instruction::ApplyFilter("length" | "count", ..))
+                        if root == "steps" && path.0.len() == 3 =>
+                    {
+                        Name::Count(path)
+                    }
+                    _ => Name::Path(path),
+                }
             }
             Instruction::CallFunction(function, _) if outside(function) => {
                 if let ("in_state", Some(Instruction::LoadConst(id))) =
@@ -70,7 +90,11 @@ pub(super) fn of(template: &str) -> Result<Vec<Name>, minijinja::Error> {
                 continue;
             }
             Instruction::PushLoop(_) => {
-                locals.push("loop");
+                loops += 1;
+                continue;
+            }
+            Instruction::PopLoopFrame => {
+                loops -= 1;
                 continue;
             }
             _ => continue,
@@ -80,6 +104,24 @@ pub(super) fn of(template: &str) -> Result<Vec<Name>, minijinja::Error> {
         }
     }
     Ok(names)
+}
+
+/// A template as its text and the sources of its `{{ ... }}`, the latter marked true. None if it
+/// has a block or bad syntax.
+pub(crate) fn pieces(template: &str) -> Option<Vec<(&str, bool)>> {
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    for token in machinery::tokenize(template, false, Default::default()) {
+        match token.ok()? {
+            (Token::TemplateData(text), _) => pieces.push((text, false)),
+            (Token::VariableStart, span) => start = span.start_offset as usize,
+            (Token::VariableEnd, span) => {
+                pieces.push((template.get(start..span.end_offset as usize)?, true))
+            }
+            (Token::BlockStart, _) => return None,
+            _ => {}
+        }
+    }
+    Some(pieces)
 }
 
 /// What stands between the braces, if the template is exactly one `{{ ... }}`.

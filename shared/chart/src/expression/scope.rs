@@ -6,7 +6,8 @@ use sprag_protocol::Object;
 
 use super::{Expression, Name};
 use crate::{
-    Chart, Event, Halt, Origin, Record, Stored, Values, Workspace, machine::Instance, unknown,
+    Chart, Definition, Event, Halt, Machine, Place, Record, Stored, Values, Workspace,
+    machine::Instance, unknown,
 };
 
 #[derive(Clone, Copy)]
@@ -14,15 +15,19 @@ pub(crate) struct Scope<'a> {
     pub params: &'a Object,
     /// The input of a run that has not started.
     pub input: Option<&'a Object>,
+    /// What a trigger sees as `event`.
+    pub payload: Option<&'a Object>,
     /// Absent until a run starts.
     pub running: Option<Running<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Running<'a> {
-    pub workflow: &'a str,
-    pub origin: &'a Origin,
+    pub machine: &'a Machine,
+    pub definition: &'a Definition,
+    pub place: Place,
     pub chart: &'a Chart,
+    /// The instance whose input and context it sees, which is never an item.
     pub instance: &'a Instance,
     pub workspace: Option<&'a Workspace>,
     pub event: &'a Event,
@@ -31,11 +36,30 @@ pub(crate) struct Running<'a> {
     pub fresh: Option<bool>,
     /// The hold's replies, as lists to be joined, in an `answer`.
     pub chain: Option<&'a [Stored]>,
+    /// `loop.iteration`, in a loop's own expressions.
+    pub iteration: Option<usize>,
+    /// `loop.item`, in a pool's `key`.
+    pub item: Option<&'a serde_json::Value>,
 }
 
 impl<'a> Scope<'a> {
-    pub const VARIABLES: [&'static str; 8] =
-        ["input", "params", "context", "event", "run", "workspace", "agent", "chain"];
+    pub const VARIABLES: [&'static str; 10] = [
+        "input",
+        "params",
+        "context",
+        "event",
+        "run",
+        "workspace",
+        "agent",
+        "chain",
+        "steps",
+        "loop",
+    ];
+
+    /// A scope with nothing but params in it.
+    pub fn of(params: &'a Object) -> Self {
+        Self { params, input: None, payload: None, running: None }
+    }
 
     pub fn with(mut self, change: impl FnOnce(&mut Running<'a>)) -> Self {
         if let Some(running) = &mut self.running {
@@ -47,7 +71,11 @@ impl<'a> Scope<'a> {
     pub(super) fn variables(&self, expression: &Expression) -> Result<Value, Halt> {
         let mut variables = Vec::new();
         for name in Self::VARIABLES {
-            if expression.paths().any(|path| path.root() == name) {
+            if !expression.paths().any(|path| path.root() == name) {
+                continue;
+            } else if let ("steps", Some(running)) = (name, self.running) {
+                variables.push((name, running.steps(expression)?));
+            } else {
                 let wanted =
                     |field: &str| expression.paths().any(|p| p.touches(name, |f| f == field));
                 variables.extend(self.variable(name, &wanted)?.map(|value| (name, value)));
@@ -73,9 +101,11 @@ impl<'a> Scope<'a> {
     }
 
     fn variable(&self, name: &str, wanted: &dyn Fn(&str) -> bool) -> Result<Option<Value>, Halt> {
-        match (name, self.input) {
-            ("params", _) => return Ok(Some(Serde(self.params).into())),
-            ("input", Some(input)) => return Ok(Some(Serde(input).into())),
+        match (name, self.input, self.payload) {
+            ("params", ..) => return Ok(Some(Serde(self.params).into())),
+            ("input", Some(given), _) | ("event", _, Some(given)) => {
+                return Ok(Some(Serde(given).into()));
+            }
             _ => {}
         }
         let Some(running) = self.running else { return Ok(None) };
@@ -90,9 +120,15 @@ impl<'a> Scope<'a> {
             }
             return Ok(Some(Value::from_pairs(fields)));
         }
+        let origin = &running.machine.origin;
         let json = match name {
-            "run" => Some(json!({ "id": running.origin.id, "workflow": running.workflow })),
-            "workspace" => running.workspace.map(|workspace| workspace.variable(running.origin)),
+            "run" => Some(json!({
+                "id": origin.id, "workflow": running.definition.root().name,
+                "subject": origin.subject, "parent": origin.parent,
+            })),
+            "steps" => (!running.chart.steps.is_empty()).then(|| json!({})),
+            "loop" => running.pass(wanted("item"))?,
+            "workspace" => running.workspace.map(|workspace| workspace.variable(origin)),
             "agent" => running.fresh.map(|fresh| json!({ "fresh": fresh })),
             _ => running.chain.map(|lists| running.join(lists)).transpose()?,
         };
@@ -108,6 +144,47 @@ impl Running<'_> {
             "event" => Some(&self.event.data),
             _ => None,
         }
+    }
+
+    fn steps(&self, expression: &Expression) -> Result<Value, Halt> {
+        let mut steps = Vec::new();
+        for name in self.chart.steps.keys() {
+            let reads = |field| expression.paths().any(|path| path.touches_step(name, field));
+            let listed = |one: &Name| matches!(one, Name::Path(path) if path.touches_step(name, "executions"));
+            let ran = self.machine.ran(self.place.instance, name);
+            let mut fields: Vec<(&str, Value)> = Vec::new();
+            if reads("output") {
+                let output = ran.and_then(|ran| ran.output.as_ref());
+                fields.push((
+                    "output",
+                    Serde(output.map(|one| self.values.get(one)).transpose()?).into(),
+                ));
+            }
+            if expression.names.iter().any(listed) {
+                let kept =
+                    ran.map(|ran| ran.earlier.read(self.values)).transpose()?.unwrap_or_default();
+                let earlier = kept.iter().map(|one| self.values.get(one));
+                fields.push(("executions", Serde(earlier.collect::<Result<Vec<_>, _>>()?).into()));
+            } else if reads("executions") {
+                let count = ran.map_or(0, |ran| ran.earlier.len());
+                fields.push(("executions", Value::make_iterable(move || 0..count)));
+            }
+            steps.push((name.as_str(), Value::from_pairs(fields)));
+        }
+        Ok(Value::from_pairs(steps))
+    }
+
+    /// `loop`: the count of the nearest loop, and the nearest item.
+    fn pass(&self, with_item: bool) -> Result<Option<serde_json::Value>, Halt> {
+        let (iteration, item) = self.machine.pass(self.definition, self.place);
+        let Some(iteration) = self.iteration.or(iteration) else { return Ok(None) };
+        let mut pass = json!({ "iteration": iteration });
+        match (self.item, item) {
+            (Some(item), _) => pass["item"] = item.clone(),
+            (_, Some(item)) if with_item => pass["item"] = self.values.get(item)?.clone(),
+            _ => {}
+        }
+        Ok(Some(pass))
     }
 
     fn join(&self, lists: &[Stored]) -> Result<serde_json::Value, Halt> {

@@ -28,6 +28,7 @@ impl Step<'_> {
                     self.internal
                         .push_back(Internal::Raised(Event { data, ..Event::own(name, []) }));
                 }
+                Action::Finish => self.finish_by(place, event)?,
                 Action::Emit(value) => {
                     let value = value.eval(&scope)?;
                     self.feed.push(value);

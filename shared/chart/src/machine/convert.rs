@@ -137,7 +137,7 @@ pub(crate) fn repos(value: Value) -> Result<IndexMap<String, Repo>, String> {
     Ok(repos)
 }
 
-fn plain(name: &str) -> bool {
+pub(crate) fn plain(name: &str) -> bool {
     !name.is_empty()
         && !name.starts_with(['.', '-'])
         && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    End, Event, Instance, Place, Step, Timer, TimerId, convert, select::Selected, step::Internal,
-};
+use super::{End, Event, Instance, Place, Step, convert, select::Selected, step::Internal};
 use crate::{Chart, Halt, StateId, chart::Kind};
 
 impl Step<'_> {
@@ -57,8 +55,7 @@ impl Step<'_> {
             self.open_workspace(place, event)?;
             self.perform(place, &state.entry, event)?;
             for (delay, length) in state.delays.iter().enumerate() {
-                let id = TimerId(self.machine.number());
-                self.machine.timers.push(Timer { id, place, delay, due: self.now + *length });
+                self.machine.set_timer(place, delay, None, self.now + *length);
             }
             if state.invoke.is_some() {
                 self.entered.push_back((place, event.clone()));
@@ -114,7 +111,7 @@ impl Instance {
             for history in &chart[*state].histories {
                 let deep = matches!(chart[*history].kind, Kind::History { deep: true, .. });
                 let counts = |inner: &StateId| match deep {
-                    true => chart[*inner].children.is_empty(),
+                    true => chart[*inner].children.is_empty() && chart[*inner].role.is_none(),
                     false => chart[*inner].parent == Some(*state),
                 };
                 let recorded =

@@ -1,26 +1,38 @@
 //! A running workflow as plain data, and the SCXML algorithm that moves it.
 
 mod actions;
+mod conclude;
 pub(crate) mod convert;
+mod flow;
+mod invocation;
 mod invoke;
+mod items;
+mod macrostep;
 mod microstep;
+mod migrate;
+mod pool;
 mod query;
+mod retry;
 mod select;
+mod sequence;
+mod signal;
 mod step;
 mod workspace;
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use sprag_protocol::{InvocationId, RunId, Time, WorkspaceId, api::LocalOptions};
+use sprag_protocol::{InvocationId, RunId, Time, WorkspaceId, api::LocalOptions, github::Subject};
 
+use self::flow::{Item, Records};
 pub use self::{
+    invocation::{Invocation, Progress},
     step::{Arrival, Step},
     workspace::Workspace,
 };
 use crate::{ChartId, Definition, Record, StateId, Stored};
 
-/// A tree of chart instances: the root, and one for each running `use`.
+/// A tree of chart instances: the root, and one for each running `use` and item.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     /// What it was started with.
@@ -37,6 +49,9 @@ pub struct Machine {
     instances: Vec<Instance>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     timers: Vec<Timer>,
+    /// Once it has failed: the machine as it was just before, which a retry goes on from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<Box<Machine>>,
     /// The last number given to an invocation, a timer or a workspace.
     numbered: u64,
 }
@@ -52,11 +67,25 @@ pub struct Origin {
     /// Present where its sandboxes are local processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub local: Option<LocalOptions>,
+    /// The issue or pull request that it was started for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+    /// The run that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<RunId>,
+}
+
+impl Default for Origin {
+    /// With the nil id.
+    fn default() -> Self {
+        let (id, volumes, local, subject, parent) = Default::default();
+        Self { id: RunId(id), volumes, local, subject, parent }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Instance {
-    /// That of the `use` that runs it; 0 for the root.
+    /// That of the `use` that runs it; 0 for the root. An item has a number of its own.
     pub id: InvocationId,
     pub chart: ChartId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,6 +97,23 @@ pub(crate) struct Instance {
     /// What each history state recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<(StateId, Vec<StateId>)>,
+    #[serde(default, skip_serializing_if = "Records::is_empty")]
+    pub steps: Records,
+    /// Present on an item, which runs the inner steps of its parent's state, in its parent's chart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Item>,
+}
+
+impl Instance {
+    fn new(id: InvocationId, chart: ChartId, parent: Option<Place>) -> Self {
+        let (input, context, active, history, steps, item) = Default::default();
+        Self { id, chart, parent, input, context, active, history, steps, item }
+    }
+
+    /// Its outermost state.
+    fn top(&self) -> Place {
+        Place { instance: self.id, state: self.active.first().copied().unwrap_or(StateId::ROOT) }
+    }
 }
 
 /// A state of one instance.
@@ -112,29 +158,6 @@ impl Speaker {
     }
 }
 
-/// What an active state has invoked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Invocation {
-    /// Differs each time that the state is entered.
-    pub id: InvocationId,
-    /// The state.
-    pub place: Place,
-    /// How far it has got.
-    pub progress: Progress,
-}
-
-/// How far an invocation has got. One that ends with an output or an error is removed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Progress {
-    /// It reads facts of a workspace that is not cloned yet. This event entered its state.
-    Waiting(Event),
-    /// It runs with these arguments: a turn's brief, a gate's `show`, a command or a commit.
-    Running(Stored),
-    /// It is a turn whose agent faulted, and whose state is still active.
-    Over,
-}
-
 /// Names a pending timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimerId(u64);
@@ -146,6 +169,9 @@ struct Timer {
     /// An index into the state's delays.
     delay: usize,
     due: Time,
+    /// Present where it ends this invocation's back-off or its time, and is none of the delays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    invocation: Option<InvocationId>,
 }
 
 /// How a chart ended.
@@ -163,7 +189,7 @@ pub enum End {
 pub struct Event {
     /// `event.type`.
     pub name: String,
-    /// `agent:NAME`, `gate:ID` or `chart`.
+    /// `agent:NAME`, `gate:ID` or `chart`; from a gate's mapping, it starts with `github`.
     pub sender: String,
     /// Its other fields.
     pub data: Record,
@@ -181,7 +207,43 @@ impl Machine {
     /// A machine that [`Step::start`] has yet to start.
     pub fn new(origin: Origin) -> Self {
         let (invocations, workspaces, instances, timers) = Default::default();
-        Self { origin, invocations, workspaces, instances, timers, end: None, numbered: 0 }
+        Self {
+            origin,
+            invocations,
+            workspaces,
+            instances,
+            timers,
+            end: None,
+            checkpoint: None,
+            numbered: 0,
+        }
+    }
+
+    fn invoke(&mut self, place: Place, progress: Progress) -> &mut Invocation {
+        let id = InvocationId(self.number());
+        let (retries, event, flow, timed_out) = Default::default();
+        self.invocations.push(Invocation { id, place, progress, retries, event, flow, timed_out });
+        self.invocations.last_mut().expect("it was just added")
+    }
+
+    fn invocation_at(&self, place: Place) -> Option<&Invocation> {
+        self.invocations.iter().find(|invocation| invocation.place == place)
+    }
+
+    fn invocation_mut(&mut self, place: Place) -> &mut Invocation {
+        let found = self.invocations.iter_mut().find(|invocation| invocation.place == place);
+        found.expect("the state's invocation has not ended")
+    }
+
+    fn set_timer(
+        &mut self,
+        place: Place,
+        delay: usize,
+        invocation: Option<InvocationId>,
+        due: Time,
+    ) {
+        let id = TimerId(self.number());
+        self.timers.push(Timer { id, place, delay, due, invocation });
     }
 
     fn number(&mut self) -> u64 {

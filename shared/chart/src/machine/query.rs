@@ -4,7 +4,7 @@ use sprag_protocol::{InvocationId, Time, WorkspaceId};
 
 use super::{Event, Instance, Invocation, Machine, Place, Progress, TimerId, Workspace};
 use crate::{
-    Chart, Definition, Halt, Record, State, StateId, Values,
+    Chart, Definition, Halt, Record, State, Values,
     chart::{Transition, Trigger},
     expression::{Running, Scope},
 };
@@ -51,8 +51,13 @@ impl Machine {
 
     /// `name`, which is within the instance of `place`, as seen from the root instance.
     pub fn qualify(&self, definition: &Definition, place: Place, name: &str) -> String {
-        let outer =
-            self.instance(place.instance).parent.map(|parent| self.path(definition, parent));
+        let instance = self.instance(place.instance);
+        let outer = instance.parent.map(|parent| self.path(definition, parent));
+        let outer = outer.map(|outer| match &instance.item {
+            Some(item) if outer.is_empty() => item.index.to_string(),
+            Some(item) => format!("{outer}.{}", item.index),
+            None => outer,
+        });
         match outer.filter(|outer| !outer.is_empty()) {
             Some(outer) if name.is_empty() => outer,
             Some(outer) => format!("{outer}.{name}"),
@@ -73,7 +78,7 @@ impl Machine {
 
     /// The instances that are running, outermost first.
     pub fn instances(&self) -> impl Iterator<Item = Place> {
-        self.instances.iter().map(|instance| Place { instance: instance.id, state: StateId::ROOT })
+        self.instances.iter().map(Instance::top)
     }
 
     /// Whether `inner` is strictly below `outer`, in its instance or in one that it uses.
@@ -105,7 +110,8 @@ impl Machine {
         }
         let (instance, chart) = (self.instance(place.instance), self.chart(definition, place));
         let event = Event::own("after", []);
-        for timer in self.timers.iter().filter(|timer| timer.place.instance == place.instance) {
+        let delays = self.timers.iter().filter(|timer| timer.invocation.is_none());
+        for timer in delays.filter(|timer| timer.place.instance == place.instance) {
             for transition in &chart[timer.place.state].transitions {
                 if transition.trigger == Trigger::After(timer.delay)
                     && self.may_pass(definition, values, timer.place, transition, &event)?
@@ -121,6 +127,7 @@ impl Machine {
     }
 
     /// The events that the chart would take now from the party at `sender`, in declared order.
+    /// `stamp` is what their `event.sender` would be.
     pub fn allowed<'d>(
         &self,
         definition: &'d Definition,
@@ -130,10 +137,10 @@ impl Machine {
     ) -> Result<Vec<&'d str>, Halt> {
         let (instance, chart) = (self.instance(sender.instance), self.chart(definition, sender));
         let mut allowed = Vec::new();
-        for name in chart.events.keys() {
+        for name in chart.event_names(sender.state) {
             let transitions = instance.active.iter().flat_map(|state| &chart[*state].transitions);
             for transition in transitions
-                .filter(|t| t.trigger.matches(name) && chart.may_send(sender.state, name, t))
+                .filter(|t| t.trigger.matches(name) && chart.may_send(sender.state, stamp, name, t))
             {
                 let event =
                     Event { name: name.clone(), sender: stamp.to_owned(), data: Record::new() };
@@ -187,15 +194,13 @@ impl Machine {
         let mut leaves = Vec::new();
         for state in instance.active.range(place.state..chart[place.state].end) {
             let here = place.with(*state);
-            match self.instances.iter().find(|inner| inner.parent == Some(here)) {
-                Some(inner) => {
-                    leaves.extend(self.leaves_below(
-                        definition,
-                        Place { instance: inner.id, state: StateId::ROOT },
-                    ))
-                }
-                None if chart[*state].children.is_empty() => leaves.push(here),
-                None => {}
+            let before = leaves.len();
+            for inner in self.instances.iter().filter(|inner| inner.parent == Some(here)) {
+                leaves.extend(self.leaves_below(definition, inner.top()));
+            }
+            if leaves.len() == before && instance.active.range(chart.below(*state)).next().is_none()
+            {
+                leaves.push(here);
             }
         }
         leaves
@@ -208,11 +213,14 @@ impl Machine {
         place: Place,
         event: &'a Event,
     ) -> Scope<'a> {
-        let instance: &Instance = self.instance(place.instance);
+        let instance = self.outwards(place.instance).last().expect("it starts with one");
         let chart = &definition[instance.chart];
         let running = Running {
-            workflow: &definition.root().name,
-            origin: &self.origin,
+            machine: self,
+            iteration: None,
+            item: None,
+            definition,
+            place,
             workspace: self.workspace_at(definition, place),
             fresh: None,
             chain: None,
@@ -221,6 +229,6 @@ impl Machine {
             event,
             values,
         };
-        Scope { params: &chart.params, input: None, running: Some(running) }
+        Scope { running: Some(running), ..Scope::of(&chart.params) }
     }
 }

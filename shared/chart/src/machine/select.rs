@@ -38,7 +38,8 @@ impl<'d> Selector<'d, '_> {
     pub fn sent(&self, sender: Place, event: &Event) -> Result<Vec<Selected<'d>>, Halt> {
         let chart = self.machine.chart(self.definition, sender);
         self.anywhere(sender, event, |t| {
-            t.trigger.matches(&event.name) && chart.may_send(sender.state, &event.name, t)
+            t.trigger.matches(&event.name)
+                && chart.may_send(sender.state, &event.sender, &event.name, t)
         })
     }
 
@@ -65,8 +66,8 @@ impl<'d> Selector<'d, '_> {
             &self.machine.instance(near.instance).active,
             self.machine.chart(self.definition, near),
         );
-        let atomic: Vec<_> =
-            active.iter().copied().filter(|state| chart[*state].children.is_empty()).collect();
+        let innermost = |state: &StateId| active.range(chart.below(*state)).next().is_none();
+        let atomic: Vec<_> = active.iter().copied().filter(innermost).collect();
         self.upwards(near, &atomic, event, eligible)
     }
 

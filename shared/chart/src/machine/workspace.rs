@@ -28,7 +28,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    fn new(id: WorkspaceId, place: Option<Place>, plan: Plan) -> Self {
+    pub(super) fn new(id: WorkspaceId, place: Option<Place>, plan: Plan) -> Self {
         Self { id, place, plan, ready: false, base: None, head: None, dirty: false }
     }
 

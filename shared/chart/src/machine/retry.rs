@@ -1,0 +1,134 @@
+//! Going on from a failure.
+//!
+//! A failure usually reaches the root within the step that it arrives in, so the machine from just
+//! before it is all that a retry needs. `parallel` and `for_each` hold a failure back while other
+//! work ends, so they keep a bookmark of each branch or item that failed.
+
+use serde_json::json;
+use sprag_protocol::{InvocationId, WorkspaceId};
+
+use super::{
+    End, Event, Machine, Place, Progress, Step, Workspace,
+    flow::{Flow, Parked},
+};
+use crate::Halt;
+
+impl Step<'_> {
+    /// Revives a machine that failed, or whose last step did. Follow it with [`settle`](Self::settle).
+    ///
+    /// What failed and what was running start again, with new ids and freshly computed arguments,
+    /// and `after` timers start over. A workspace that is still in `machine.workspaces` keeps its
+    /// id; any other is opened anew.
+    pub fn retry(&mut self) -> Result<(), Halt> {
+        match (self.machine.end.clone(), self.machine.checkpoint.take()) {
+            (Some(End::Done(_)), _) => return Err(Halt::Failed("the run has not failed".into())),
+            (Some(_), None) => {
+                let input = self.machine.instance(Place::ROOT.instance).input.clone();
+                (self.machine.end, self.machine.instances) = (None, Vec::new());
+                return self.start(input);
+            }
+            (_, Some(checkpoint)) => self.machine.restore(*checkpoint),
+            (None, None) => {}
+        }
+        self.machine.timers.clear();
+        for index in 0..self.machine.invocations.len() {
+            let own = &self.machine.invocations[index];
+            let goes_on = own.flow.is_some() || self.machine.runs(own.id);
+            let id = if goes_on { own.id } else { InvocationId(self.machine.number()) };
+            let invocation = &mut self.machine.invocations[index];
+            (invocation.id, invocation.retries, invocation.timed_out) = (id, 0, false);
+            invocation.rewind();
+        }
+        let active = self
+            .machine
+            .instances
+            .iter()
+            .flat_map(|one| one.active.iter().map(|state| one.top().with(*state)));
+        for place in active.collect::<Vec<_>>() {
+            if self.machine.workspaces.iter().all(|workspace| workspace.place != Some(place)) {
+                let event = self.machine.invocation_at(place).map(|invocation| invocation.event());
+                self.open_workspace(place, &event.unwrap_or_else(|| Event::own("start", [])))?;
+            }
+            for (delay, length) in self.state(place).delays.iter().enumerate() {
+                self.machine.set_timer(place, delay, None, self.now + *length);
+            }
+        }
+        Ok(())
+    }
+
+    /// The machine as it would be saved, were nothing started from here on.
+    pub(super) fn snapshot(&self) -> Box<Machine> {
+        let mut machine = Box::new(self.machine.clone());
+        for (place, event) in &self.entered {
+            machine.invoke(*place, Progress::Waiting(event.clone()));
+        }
+        machine
+    }
+
+    /// Makes this the point that a retry goes on from.
+    pub(super) fn mark(&mut self) {
+        self.checkpoint = Some(self.snapshot());
+    }
+
+    /// Ends the run over an expression that failed. No action runs and no `on_error` is tried.
+    pub(super) fn abort(&mut self, why: String) {
+        self.internal.clear();
+        self.arrivals.clear();
+        self.release(&|place| place.instance == Place::ROOT.instance);
+        self.feed.push(json!({ "type": "error", "reason": why }));
+        self.machine.checkpoint = self.checkpoint.take();
+        self.machine.end = Some(End::Failed(why));
+    }
+
+    /// How far the steps at `place` have got, with all that runs inside them. Steps with a
+    /// workspace of their own have none, since their work goes when that closes.
+    pub(super) fn bookmark(&mut self, place: Place) -> Option<Flow> {
+        let state = self.state(place);
+        let flow = self.machine.invocation_at(place)?.flow.clone();
+        let mut flow = Flow { output: None, ..*flow.filter(|_| state.workspace.is_none())? };
+        for step in state.steps.iter().map(|step| place.with(*step)) {
+            let name = self.state(step).step_name().map(str::to_owned);
+            flow.inner.extend(name.zip(self.bookmark(step)));
+        }
+        for inner in self.machine.run_by(place).cloned().collect::<Vec<_>>() {
+            let bookmark = self.bookmark(inner.top());
+            let parked = Parked { item: inner.item?, steps: inner.steps, flow: bookmark };
+            flow.items.unfinished.push(parked, self.values);
+        }
+        Some(flow)
+    }
+
+    /// Gives the step at `place` the bookmark that its holder keeps for it.
+    pub(super) fn take_bookmark(&mut self, place: Place) {
+        let state = self.state(place);
+        if let (Some(name), Some(holder)) = (state.step_name(), state.parent)
+            && let Some(bookmark) = self.machine.flow(place.with(holder)).inner.shift_remove(name)
+            && state.control().is_some()
+        {
+            self.machine.invocation_mut(place).flow = Some(Box::new(bookmark));
+        }
+    }
+}
+
+impl Machine {
+    /// Goes back to `checkpoint`, but for what is known of workspaces and which numbers are taken.
+    fn restore(&mut self, mut checkpoint: Machine) {
+        let open =
+            std::mem::replace(&mut checkpoint.workspaces, std::mem::take(&mut self.workspaces));
+        *self = Machine {
+            numbered: self.numbered.max(checkpoint.numbered),
+            origin: self.origin.clone(),
+            ..checkpoint
+        };
+        for Workspace { id, place, plan, .. } in open.into_iter().filter(|one| one.place.is_some())
+        {
+            match self.workspaces.iter_mut().find(|kept| kept.id == id) {
+                Some(kept) => kept.place = place,
+                None => {
+                    let id = WorkspaceId(self.number());
+                    self.workspaces.push(Workspace::new(id, place, plan));
+                }
+            }
+        }
+    }
+}
