@@ -9,7 +9,7 @@ use sprag_protocol::{
 };
 
 use crate::{
-    args::Answer,
+    commands::act::Answer,
     deployment::{Deployment, segment},
     look, pairs, print,
 };

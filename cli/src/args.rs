@@ -1,10 +1,14 @@
 //! The command line.
 
-use std::{ffi::OsString, net::IpAddr, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::pairs::Pair;
+use crate::{
+    commands::{act, author, look, operate, tokens},
+    deployment::Deployment,
+    pairs::Pair,
+};
 
 /// Runs coding agents under statecharts.
 ///
@@ -15,6 +19,12 @@ use crate::pairs::Pair;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    #[command(flatten)]
+    pub globals: Globals,
+}
+
+#[derive(Args)]
+pub struct Globals {
     /// Print results in the API's JSON shapes
     #[arg(long, global = true)]
     pub json: bool,
@@ -26,6 +36,12 @@ pub struct Cli {
     pub config: Option<PathBuf>,
 }
 
+impl Globals {
+    pub fn deployment(&self) -> anyhow::Result<Deployment> {
+        Deployment::from_env(self.data.clone())
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the whole loop on a scratch repository, with a scripted agent that needs no key
@@ -34,66 +50,16 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
     },
-    /// Start a run and follow it
-    Run(Run),
-    /// Follow a run, and answer its gates on a terminal
-    Watch { run: String },
-    /// List runs, newest first
-    Runs {
-        /// How many
-        #[arg(long, short = 'n', default_value_t = 20)]
-        limit: usize,
-    },
-    /// Show where a run stands
-    Status { run: String },
-    /// List open gates, longest waiting first
-    Gates,
-    /// Show the change under review
-    Diff {
-        run: String,
-        /// Which gate's, where several are open
-        #[arg(long, value_name = "ID")]
-        gate: Option<String>,
-    },
-    /// Send an event to one of a run's open gates
-    Answer(Answer),
-    /// End a run and its sandboxes
-    Cancel { run: String },
-    /// Open a shell in a run's workspace, waking it if need be
-    Attach(Attach),
-    /// Show every step of a run
-    History { run: String },
-    /// Find the mistakes in workflow files
-    Check {
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<String>,
-        #[command(flatten)]
-        params: Params,
-    },
-    /// Step a chart by lines of JSON on standard input, with no store or sandbox
-    ///
-    /// A line is {"event": NAME, "data": {...}}, {"advance": "2h"}, {"done": STATE, "output": ...}
-    /// or {"error": STATE, "reason": TEXT}. The chart is printed at the start and after each.
-    Simulate {
-        file: String,
-        #[command(flatten)]
-        input: Input,
-        #[command(flatten)]
-        params: Params,
-    },
-    /// Store workflows under their names
-    Push {
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<String>,
-        #[command(flatten)]
-        params: Params,
-    },
-    /// Serve every function in one process, on loopback
-    Dev(Dev),
-    /// Check the cluster's access, storage class, Secrets and images, and print each mend
-    Doctor,
-    /// Install what the deployment file describes
-    Deploy(Deploy),
+    #[command(flatten)]
+    Act(act::Command),
+    #[command(flatten)]
+    Look(look::Command),
+    #[command(flatten)]
+    Author(author::Command),
+    #[command(flatten)]
+    Operate(operate::Command),
+    #[command(flatten)]
+    Tokens(tokens::Command),
     /// For agents: pick an event, wait for the answer and print the receipt
     Pick {
         event: String,
@@ -127,78 +93,6 @@ pub enum Inner {
         #[arg(last = true)]
         argv: Vec<OsString>,
     },
-}
-
-#[derive(Args)]
-pub struct Run {
-    /// A file, a pushed workflow, or one that ships with sprag, such as task
-    #[arg(value_name = "WORKFLOW-OR-FILE")]
-    pub workflow: String,
-    #[command(flatten)]
-    pub input: Input,
-    #[command(flatten)]
-    pub params: Params,
-    /// Print the run's id and leave it running
-    #[arg(long)]
-    pub detach: bool,
-    #[command(flatten)]
-    pub confinement: Confinement,
-}
-
-#[derive(Args)]
-pub struct Answer {
-    pub run: String,
-    pub event: String,
-    #[command(flatten)]
-    pub fields: Fields,
-    /// Which gate, where several take this event
-    #[arg(long, value_name = "ID")]
-    pub gate: Option<String>,
-    /// The visit that you read. The answer is refused if the gate has changed since
-    #[arg(long, value_name = "N")]
-    pub visit: Option<u64>,
-}
-
-#[derive(Args)]
-pub struct Attach {
-    pub run: String,
-    /// Which workspace, where the run has several [default: the newest]
-    #[arg(long, value_name = "ID")]
-    pub workspace: Option<u64>,
-    /// A program to run in place of a shell
-    #[arg(last = true, value_name = "PROGRAM")]
-    pub argv: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Deploy {
-    /// Install only this part
-    #[arg(long, value_parser = ["kubernetes"])]
-    pub only: Option<String>,
-    /// Print what would be done
-    #[arg(long)]
-    pub dry_run: bool,
-}
-
-#[derive(Args, Default)]
-pub struct Dev {
-    /// The port; 0 takes any that is free
-    #[arg(long, default_value_t = 7468, value_name = "N")]
-    pub port: u16,
-    /// Where sandboxes run
-    #[arg(long, default_value = "local", value_parser = ["local", "kubernetes"])]
-    pub sandbox: String,
-    /// The address of this machine at which pods reach it. Only their routes are served there
-    #[arg(long, value_name = "IP", required_if_eq("sandbox", "kubernetes"))]
-    pub advertise: Option<IpAddr>,
-    #[command(flatten)]
-    pub confinement: Confinement,
-    /// Share the store with `cargo lambda watch --env-file FILE`, by writing that file
-    #[arg(long, value_name = "FILE")]
-    pub lambda_env: Option<PathBuf>,
-    /// Started by another command: gives way to any other server, and ends when idle
-    #[arg(long, hide = true)]
-    pub background: bool,
 }
 
 #[derive(Args, Default)]

@@ -12,7 +12,7 @@ use sprag_harness::terminal;
 use sprag_protocol::{api, sandbox::layout::HANDOVER};
 use sprag_sandbox::kubernetes::{self, Client};
 
-use crate::{args::Attach, deployment::Deployment, look, settings};
+use crate::{commands::act::Attach, deployment::Deployment, look, settings};
 
 const RENEW_EVERY: Duration = Duration::from_secs(120);
 const RETRY_EVERY: Duration = Duration::from_millis(200);

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 use sprag_sandbox::kubernetes::install;
 
-use crate::{args::Deploy, print, settings};
+use crate::{commands::operate::Deploy, print, settings};
 
 pub async fn deploy(config: Option<&Path>, options: &Deploy) -> anyhow::Result<()> {
     let settings = settings::read(config)?;

@@ -144,7 +144,7 @@ impl Follower<'_> {
     async fn follow(&mut self) -> anyhow::Result<()> {
         loop {
             self.narrate().await?;
-            if self.run.status != Status::Active {
+            if self.run.status.is_over() {
                 return Ok(());
             }
             self.run = match self

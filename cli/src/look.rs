@@ -94,7 +94,7 @@ pub async fn status(deployment: &Deployment, run: &str, json: bool) -> anyhow::R
     for workspace in run
         .workspaces
         .iter()
-        .filter(|workspace| workspace.kept_until.is_none() && run.status == Status::Active)
+        .filter(|workspace| workspace.kept_until.is_none() && !run.status.is_over())
     {
         say!("Branch {} is checked out in {}.", workspace.branch, workspace.path);
     }

@@ -6,6 +6,7 @@ mod print;
 mod answer;
 mod args;
 mod attach;
+mod commands;
 mod demo;
 mod deploy;
 mod deployment;
@@ -28,7 +29,7 @@ use tracing_subscriber::EnvFilter;
 
 use self::{
     args::{Cli, Command, Inner},
-    deployment::Deployment,
+    commands::operate,
 };
 
 fn main() -> ExitCode {
@@ -40,7 +41,9 @@ fn main() -> ExitCode {
             tell!("sprag: {error:#}");
             return ExitCode::from(126);
         }
-        Command::Dev(_) => tokio::runtime::Builder::new_multi_thread().enable_all().build(),
+        Command::Operate(operate::Command::Dev(_)) => {
+            tokio::runtime::Builder::new_multi_thread().enable_all().build()
+        }
         _ => tokio::runtime::Builder::new_current_thread().enable_all().build(),
     };
     let result = result.map_err(Into::into).and_then(|runtime| {
@@ -54,40 +57,17 @@ fn main() -> ExitCode {
     })
 }
 
-async fn dispatch(Cli { command, json, data, config }: Cli) -> anyhow::Result<ExitCode> {
-    let deployment = || Deployment::from_env(data.clone());
+async fn dispatch(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Demo { yes } => return demo::demo(yes).await,
-        Command::Dev(options) => dev::dev(options, data, config.as_deref()).await?,
-        Command::Doctor => return doctor::doctor(config.as_deref(), json).await,
-        Command::Deploy(options) => deploy::deploy(config.as_deref(), &options).await?,
-        Command::Attach(options) => {
-            return attach::attach(&deployment()?, options, config.as_deref()).await;
-        }
-        Command::Check { files, params } => {
-            return Ok(workflow::check(&files, &params.pairs, json));
-        }
-        Command::Simulate { file, input, params } => {
-            return simulate::simulate(&file, &input.pairs, &params.pairs);
-        }
-        Command::Push { files, params } => {
-            workflow::push(&deployment()?, &files, &params.pairs, json).await?
-        }
-        Command::Run(options) => return run::run(&deployment()?, options, json).await,
-        Command::Watch { run } => return follow::watch(&deployment()?, &run, json).await,
-        Command::Runs { limit } => look::runs(&deployment()?, limit, json).await?,
-        Command::Status { run } => look::status(&deployment()?, &run, json).await?,
-        Command::Gates => look::gates(&deployment()?, json).await?,
-        Command::History { run } => look::history(&deployment()?, &run, json).await?,
-        Command::Diff { run, gate } => {
-            look::diff(&deployment()?, &run, gate.as_deref(), json).await?
-        }
-        Command::Answer(options) => answer::answer(&deployment()?, options, json).await?,
-        Command::Cancel { run } => answer::cancel(&deployment()?, &run, json).await?,
-        Command::Pick { event, fields } => return pick(event, &fields.pairs).await,
-        Command::Inner(inner) => return inside_a_sandbox(inner).await,
+        Command::Demo { yes } => demo::demo(yes).await,
+        Command::Act(command) => command.run(&globals).await,
+        Command::Look(command) => command.run(&globals).await,
+        Command::Author(command) => command.run(&globals).await,
+        Command::Operate(command) => command.run(&globals).await,
+        Command::Tokens(command) => command.run(&globals).await,
+        Command::Pick { event, fields } => pick(event, &fields.pairs).await,
+        Command::Inner(inner) => inside_a_sandbox(inner).await,
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 async fn pick(event: String, fields: &[pairs::Pair]) -> anyhow::Result<ExitCode> {

@@ -13,7 +13,8 @@ use sprag_protocol::{
 };
 
 use crate::{
-    args::{Confinement, Run},
+    args::Confinement,
+    commands::act::Run,
     deployment::{Deployment, segment, status_of},
     follow::{self, Answerer},
     pairs, print, terminal,

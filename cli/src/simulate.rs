@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sprag_chart::{
     Arrival, Definition, End, Event, Halt, Invoke, Machine, Mistakes, Origin, Step, Values, unknown,
 };
-use sprag_protocol::{Object, RunId, Time};
+use sprag_protocol::{Object, Time};
 
 use crate::{
     pairs::{self, Pair},
@@ -50,8 +50,7 @@ pub fn simulate(file: &str, input: &[Pair], params: &[Pair]) -> anyhow::Result<E
     let input = fields
         .admit(pairs::typed(input, &fields.schema())?)
         .map_err(|why| anyhow!("bad input: {why}"))?;
-    let machine =
-        Machine::new(Origin { id: RunId(uuid::Uuid::nil()), volumes: "/work".into(), local: None });
+    let machine = Machine::new(Origin { volumes: "/work".into(), ..Origin::default() });
     let mut simulation =
         Simulation { definition, machine, values: Values::default(), now: Time::UNIX_EPOCH };
     let input = simulation.values.record(input)?;
@@ -156,10 +155,7 @@ impl Simulation {
     fn invocation(&self, path: &str) -> anyhow::Result<sprag_protocol::InvocationId> {
         let (machine, definition) = (&self.machine, &self.definition);
         let ending = machine.invocations.iter().filter(|one| {
-            matches!(
-                machine.state(definition, one.place).invoke,
-                Some(Invoke::Command(_) | Invoke::Push(_))
-            )
+            machine.state(definition, one.place).invoke.as_ref().is_some_and(Invoke::awaits_output)
         });
         let running: Vec<_> =
             ending.map(|one| (machine.path(definition, one.place), one.id)).collect();

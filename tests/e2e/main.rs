@@ -2,8 +2,11 @@
 //!
 //! A module named after one of `.ci/run`'s suites holds the tests that need more than Rust and git.
 
+mod access;
 mod agents;
 mod api;
+mod authoring;
+mod aws;
 mod cases;
 mod cli;
 mod confinement;
@@ -11,7 +14,9 @@ mod faults;
 mod kubernetes;
 mod kubernetes_api;
 mod lambda;
+mod live;
 mod sandbox;
+mod steering;
 mod storage;
 mod support;
 mod task;

@@ -16,14 +16,14 @@ use axum::{Router, serve::ListenerExt};
 use rustix::process::{Pid, Signal, kill_process};
 use sprag_client::local::{self, Claim};
 use sprag_embedded::{Embedded, TABLE};
-use sprag_protocol::{RunId, Time, settings::Settings};
+use sprag_protocol::{Time, settings::Settings};
 use sprag_sandbox::{Driver, Local};
-use sprag_service::{Alarm, Parts, Service, Tokens, http};
-use sprag_store::Store;
+use sprag_service::{Alarm, Parts, Routes, Service, Tokens};
+use sprag_store::{Due, Store};
 use tokio::{net::TcpListener, sync::mpsc};
 
 use self::idle::Activity;
-use crate::{args::Dev, run::local_options, settings};
+use crate::{commands::operate::Dev, run::local_options, settings};
 
 const CLAIM_WITHIN: Duration = Duration::from_secs(10);
 
@@ -34,7 +34,7 @@ pub struct Server {
     listener: TcpListener,
     router: Router,
     service: Service,
-    alarms: mpsc::UnboundedReceiver<(Time, RunId)>,
+    alarms: mpsc::UnboundedReceiver<(Time, Due)>,
 }
 
 /// Nothing needs shutting down: every step is on disk, and sandboxes wait for the next server.
@@ -119,7 +119,7 @@ impl Server {
                 }
                 let owner = format!("dev-{:.16}", data::secret(data, "id")?);
                 Driver::Kubernetes(Box::new(
-                    settings::cluster(settings, format!("http://{address}"), owner).await?,
+                    settings::cluster(settings.clone(), format!("http://{address}"), owner).await?,
                 ))
             }
             None => Driver::Local(Local {
@@ -132,6 +132,7 @@ impl Server {
         };
         let (timers, alarms) = mpsc::unbounded_channel();
         let service = Service::new(Parts {
+            settings,
             driver: Some(driver),
             alarm: Alarm::Local(timers),
             warm: options.lambda_env.is_none(),
@@ -144,14 +145,19 @@ impl Server {
             sprag_gate_answer::routes,
             sprag_report::routes,
             sprag_manage::routes,
+            sprag_github_webhook::routes,
+            sprag_live::routes,
         ];
-        let routes = functions.into_iter().fold(Router::new(), |all, routes| all.merge(routes()));
-        let router = http::serve(routes, service.clone()).merge(shared);
+        let routes =
+            functions.into_iter().fold(Routes::default(), |all, routes| all.merge(routes()));
+        let router = routes.serve(service.clone()).merge(shared);
         if let Some(listener) = for_pods {
-            let routes =
-                sprag_pick::routes().merge(sprag_poll::routes()).merge(sprag_report::routes());
+            let routes = sprag_pick::routes()
+                .merge(sprag_poll::routes())
+                .merge(sprag_report::routes())
+                .merge(sprag_live::routes());
             let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-            tokio::spawn(axum::serve(listener, http::serve(routes, service.clone())).into_future());
+            tokio::spawn(axum::serve(listener, routes.serve(service.clone())).into_future());
         }
         let record = local::Server {
             url,

@@ -1,16 +1,21 @@
 //! Takes answers to gates.
 
-use axum::{Json, Router, extract::State, routing::post};
-use sprag_protocol::api;
+use axum::{Json, extract::State};
+use sprag_protocol::{access::Scope, api};
 use sprag_run::{Input, Known};
 use sprag_service::{
-    Error, Service,
+    Access, Error, Routes, Service,
     http::{Body, Path, PersonOnRun},
 };
 
 /// This function's routes.
-pub fn routes() -> Router<Service> {
-    Router::new().route("/v1/runs/{run}/gates/{gate}", post(answer))
+pub fn routes() -> Routes {
+    Routes::default().post(
+        "/v1/runs/{run}/gates/{gate}",
+        Access::Person(Scope::Answer),
+        "Answer a gate",
+        answer,
+    )
 }
 
 async fn answer(

@@ -1,24 +1,35 @@
-//! Workflows, listings and cancelling.
+//! Workflows, listings, tokens, and what people do to runs.
 
+mod replay;
 mod runs;
+mod steer;
+mod tokens;
+mod transcript;
 mod workflows;
 
-use axum::{
-    Router,
-    routing::{get, post},
-};
-use sprag_service::Service;
+use axum::Json;
+use serde_json::Value;
+use sprag_protocol::access::Scope;
+use sprag_service::{Access, Error, Routes};
+
+/// Every function's routes. A test keeps it in step with the handlers, which this one lacks.
+const OPENAPI: &str = include_str!("../openapi.json");
 
 /// This function's routes.
-pub fn routes() -> Router<Service> {
-    Router::new()
-        .route("/healthz", get(async || "ok"))
-        .route("/v1/definitions", post(workflows::store))
-        .route("/v1/workflows/{name}", get(workflows::describe).put(workflows::push))
-        .route("/v1/runs", get(runs::list))
-        .route("/v1/gates", get(runs::gates))
-        .route("/v1/runs/{run}/history", get(runs::history))
-        .route("/v1/runs/{run}/diff", get(runs::diff))
-        .route("/v1/runs/{run}/attach", post(runs::attach))
-        .route("/v1/runs/{run}/cancel", post(runs::cancel))
+pub fn routes() -> Routes {
+    let openapi =
+        async || Ok::<Json<Value>, Error>(Json(serde_json::from_str(OPENAPI).expect("it is JSON")));
+    let own = Routes::default()
+        .get("/healthz", Access::Anyone, "Say that the API is there", async || Json("ok"))
+        .get("/v1/openapi.json", Access::Person(Scope::Read), "Read this document", openapi);
+    [
+        workflows::routes,
+        runs::routes,
+        replay::routes,
+        steer::routes,
+        transcript::routes,
+        tokens::routes,
+    ]
+    .into_iter()
+    .fold(own, |all, more| all.merge(more()))
 }

@@ -1,19 +1,34 @@
 use axum::{Json, extract::State};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use sprag_protocol::api::{self, ListedGate, Page};
+use sprag_protocol::{
+    access::Scope,
+    api::{self, ListedGate, Page},
+};
 use sprag_run::{Input, Known};
 use sprag_service::{
-    Error, Service,
-    http::{Body, Person, PersonOnRun, Query},
+    Access, Error, Person, Routes, Service,
+    http::{Body, PersonOnRun, Query},
 };
 use sprag_store::Listing;
 
 const USUAL_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
 
-#[derive(Deserialize)]
+pub fn routes() -> Routes {
+    let (read, steer) = (Access::Person(Scope::Read), Access::Person(Scope::Steer));
+    Routes::default()
+        .get("/v1/runs", read, "List runs, newest first", list)
+        .get("/v1/gates", read, "List open gates, longest waiting first", gates)
+        .get("/v1/runs/{run}/history", read, "Read a run's steps", history)
+        .get("/v1/runs/{run}/diff", read, "Read the change under review", diff)
+        .post("/v1/runs/{run}/cancel", steer, "End a run", cancel)
+        .post("/v1/runs/{run}/attach", steer, "Keep a workspace awake for a shell", attach)
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Paging<A> {
+struct Paging<A> {
     after: Option<A>,
     limit: Option<usize>,
 }
@@ -25,29 +40,36 @@ impl<A> Paging<A> {
 }
 
 impl Paging<String> {
-    async fn of(&self, service: &Service, listing: Listing) -> Result<Page<api::Run>, Error> {
+    async fn of(
+        &self,
+        service: &Service,
+        person: &Person,
+        listing: Listing,
+    ) -> Result<Page<api::Run>, Error> {
         let after = self.after.as_deref().filter(|after| !after.is_empty());
         if after.is_some_and(|after| after.len() > 64) {
             return Err(Error::invalid("`after` must be the `next` of an earlier page"));
         }
-        service.list(listing, after, self.most()).await
+        let mut page = service.list(listing, after, self.most()).await?;
+        page.items.retain(|run| person.grant.reaches(&run.workflow));
+        Ok(page)
     }
 }
 
-pub async fn list(
+async fn list(
     State(service): State<Service>,
-    _: Person,
+    person: Person,
     Query(paging): Query<Paging<String>>,
 ) -> Result<Json<Page<api::Run>>, Error> {
-    Ok(Json(paging.of(&service, Listing::Runs).await?))
+    Ok(Json(paging.of(&service, &person, Listing::Runs).await?))
 }
 
-pub async fn gates(
+async fn gates(
     State(service): State<Service>,
-    _: Person,
+    person: Person,
     Query(paging): Query<Paging<String>>,
 ) -> Result<Json<Page<ListedGate>>, Error> {
-    let Page { items, next } = paging.of(&service, Listing::Waiting).await?;
+    let Page { items, next } = paging.of(&service, &person, Listing::Waiting).await?;
     let gates_of = |run: api::Run| {
         run.gates.into_iter().map(move |gate| ListedGate {
             run: run.id,
@@ -58,7 +80,7 @@ pub async fn gates(
     Ok(Json(Page { items: items.into_iter().flat_map(gates_of).collect(), next }))
 }
 
-pub async fn history(
+async fn history(
     State(service): State<Service>,
     PersonOnRun(id, _): PersonOnRun,
     Query(paging): Query<Paging<u64>>,
@@ -66,13 +88,13 @@ pub async fn history(
     Ok(Json(service.look(id).await?.history(paging.after.unwrap_or(0), paging.most()).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct AtGate {
+struct AtGate {
     gate: Option<String>,
 }
 
-pub async fn diff(
+async fn diff(
     State(service): State<Service>,
     PersonOnRun(id, _): PersonOnRun,
     Query(at): Query<AtGate>,
@@ -85,14 +107,14 @@ pub async fn diff(
     ))
 }
 
-pub async fn cancel(
+async fn cancel(
     State(service): State<Service>,
     PersonOnRun(id, by): PersonOnRun,
 ) -> Result<Json<api::Run>, Error> {
     Ok(Json(service.apply(id, Input::Cancel { by }, Known::default()).await?.view().await?))
 }
 
-pub async fn attach(
+async fn attach(
     State(service): State<Service>,
     PersonOnRun(id, by): PersonOnRun,
     Body(request): Body<api::Attach>,

@@ -1,51 +1,35 @@
-use axum::{
-    Json,
-    extract::State,
-    http::{HeaderMap, header},
-};
-use sprag_protocol::api::{BUNDLE_TYPE, Bundle, Workflow};
+use axum::{Json, extract::State};
+use sprag_protocol::{access::Scope, api::Workflow};
 use sprag_service::{
-    Error, Service,
-    http::{self, Bytes, Path, Person},
+    Access, Error, Routes, Service,
+    http::{Path, WorkflowFile},
 };
 
-pub async fn push(
+pub fn routes() -> Routes {
+    Routes::default()
+        .put("/v1/workflows/{name}", Access::Person(Scope::Admin), "Push a workflow", push)
+        .get("/v1/workflows/{name}", Access::Person(Scope::Read), "Read a workflow", describe)
+        .post("/v1/definitions", Access::Owner, "Store a definition under its hash alone", store)
+}
+
+async fn push(
     State(service): State<Service>,
-    _: Person,
     Path(name): Path<String>,
-    headers: HeaderMap,
-    Bytes(body): Bytes,
+    file: WorkflowFile,
 ) -> Result<Json<Workflow>, Error> {
-    Ok(Json(service.push(&bundle(&name, &headers, &body)?, Some(&name)).await?))
+    Ok(Json(service.push(&file.bundle(&name)?, Some(&name)).await?))
 }
 
-/// Stores a definition that no name points to, for a start to give by its hash.
-pub async fn store(
+async fn store(
     State(service): State<Service>,
-    _: Person,
-    headers: HeaderMap,
-    Bytes(body): Bytes,
+    file: WorkflowFile,
 ) -> Result<Json<Workflow>, Error> {
-    Ok(Json(service.push(&bundle("workflow", &headers, &body)?, None).await?))
+    Ok(Json(service.push(&file.bundle("workflow")?, None).await?))
 }
 
-pub async fn describe(
+async fn describe(
     State(service): State<Service>,
-    _: Person,
     Path(name): Path<String>,
 ) -> Result<Json<Workflow>, Error> {
     Ok(Json(service.describe(&name).await?))
-}
-
-fn bundle(name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Bundle, Error> {
-    if headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|media| media.as_bytes().starts_with(BUNDLE_TYPE.as_bytes()))
-    {
-        return http::parse(body);
-    }
-    let text = str::from_utf8(body).map_err(|why| {
-        Error::invalid(format!("the file is not UTF-8 ({why}); save it as UTF-8"))
-    })?;
-    Ok(Bundle::of(&format!("{name}.yaml"), text))
 }

@@ -1,6 +1,6 @@
 //! Takes agents' picks.
 
-use axum::{Json, Router, extract::State, routing::post};
+use axum::{Json, extract::State};
 use sprag_protocol::{
     InvocationId,
     sandbox::MAX_REPORT,
@@ -8,13 +8,18 @@ use sprag_protocol::{
 };
 use sprag_run::{Input, Known, Seen};
 use sprag_service::{
-    Error, Service,
+    Access, Error, Routes, Service,
     http::{Body, Path, SandboxOnRun},
 };
 
 /// This function's routes.
-pub fn routes() -> Router<Service> {
-    Router::new().route("/v1/runs/{run}/turns/{turn}/picks", post(pick))
+pub fn routes() -> Routes {
+    Routes::default().post(
+        "/v1/runs/{run}/turns/{turn}/picks",
+        Access::Sandbox,
+        "Make a pick",
+        pick,
+    )
 }
 
 async fn pick(

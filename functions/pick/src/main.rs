@@ -2,5 +2,5 @@
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_http::Error> {
-    sprag_service::lambda::serve(sprag_pick::routes()).await
+    sprag_aws::serve(sprag_pick::routes()).await
 }

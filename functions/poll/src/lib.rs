@@ -1,22 +1,33 @@
 //! Holds requests open until a run has news for them. It never writes.
 
-use axum::{Json, Router, extract::State, routing::get};
+use axum::{Json, extract::State};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use sprag_protocol::{InvocationId, api, sandbox::Orders, turn::Receipt};
+use sprag_protocol::{InvocationId, access::Scope, api, sandbox::Orders, turn::Receipt};
 use sprag_service::{
-    Caller, Error, Service,
+    Access, Caller, Error, Routes, Service,
     http::{OnRun, Path, PersonOnRun, Query, SandboxOnRun},
 };
 
 /// This function's routes.
-pub fn routes() -> Router<Service> {
-    Router::new()
-        .route("/v1/runs/{run}", get(run))
-        .route("/v1/runs/{run}/orders", get(orders))
-        .route("/v1/runs/{run}/turns/{turn}/picks/{pick}", get(receipt))
+pub fn routes() -> Routes {
+    Routes::default()
+        .get(
+            "/v1/runs/{run}",
+            Access::Person(Scope::Read),
+            "Read a run, or wait for it to move",
+            run,
+        )
+        .get("/v1/runs/{run}/orders", Access::Sandbox, "Read a sandbox's orders", orders)
+        .get(
+            "/v1/runs/{run}/turns/{turn}/picks/{pick}",
+            Access::SandboxOr(Scope::Read),
+            "Read a pick's receipt, or wait for its answer",
+            receipt,
+        )
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Until {
     after: u64,

@@ -1,16 +1,20 @@
 //! Takes what sandboxes send in.
 
-use axum::{Json, Router, extract::State, routing::post};
+mod transcript;
+
+use axum::{Json, extract::State};
 use sprag_protocol::sandbox::{MAX_REPORT, Orders, Report};
 use sprag_run::{Input, Known, Seen};
 use sprag_service::{
-    Error, Service,
+    Access, Error, Routes, Service,
     http::{Body, SandboxOnRun},
 };
 
 /// This function's routes.
-pub fn routes() -> Router<Service> {
-    Router::new().route("/v1/runs/{run}/reports", post(report))
+pub fn routes() -> Routes {
+    Routes::default()
+        .post("/v1/runs/{run}/reports", Access::Sandbox, "Report from a sandbox", report)
+        .merge(transcript::routes())
 }
 
 /// Replies with the sandbox's orders, which saves it a poll; or 410 if it has no more to do.

@@ -1,31 +1,38 @@
 //! Starts runs.
 
-use axum::{
-    Json, Router,
-    extract::State,
-    http::{HeaderMap, StatusCode},
-    routing::post,
-};
-use sprag_protocol::api;
+use axum::{Json, extract::State, http::StatusCode};
+use sprag_protocol::{access::Scope, api};
 use sprag_service::{
-    Error, Service,
-    http::{Body, Path, Person},
+    Access, Error, Person, Routes, Service,
+    http::{Body, IdempotencyKey, Path},
 };
 
 /// This function's routes.
-pub fn routes() -> Router<Service> {
-    Router::new().route("/v1/workflows/{name}/runs", post(start))
+pub fn routes() -> Routes {
+    Routes::default().post(
+        "/v1/workflows/{name}/runs",
+        Access::Person(Scope::Start),
+        "Start a run",
+        start,
+    )
 }
 
 async fn start(
     State(service): State<Service>,
-    Person(by): Person,
+    person: Person,
     Path(name): Path<String>,
-    headers: HeaderMap,
+    IdempotencyKey(key): IdempotencyKey,
     Body(request): Body<api::Start>,
 ) -> Result<(StatusCode, Json<api::Run>), Error> {
-    let key =
-        headers.get("idempotency-key").map(|key| key.as_bytes()).filter(|key| !key.is_empty());
-    let mut run = service.start(&name, request, key, by).await?;
+    let widens = request.local.unconfined || !request.local.allow_read.is_empty();
+    if !person.grant.has(Scope::Admin) {
+        let current = service.describe(&name).await?.hash;
+        if widens || request.definition.as_ref().is_some_and(|hash| *hash != current) {
+            return Err(Error::forbidden(
+                "only an admin can choose a run's definition or loosen its sandbox",
+            ));
+        }
+    }
+    let mut run = service.start(&name, request, key.as_deref(), person.name).await?;
     Ok((if run.moved { StatusCode::CREATED } else { StatusCode::OK }, Json(run.view().await?)))
 }

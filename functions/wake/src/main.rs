@@ -4,7 +4,7 @@ use lambda_runtime::{LambdaEvent, service_fn};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_runtime::Error> {
-    let service = sprag_service::lambda::service().await?;
+    let service = sprag_aws::service().await?;
     lambda_runtime::run(service_fn(|_: LambdaEvent<serde_json::Value>| sprag_wake::tick(&service)))
         .await
 }

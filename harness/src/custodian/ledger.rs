@@ -43,8 +43,13 @@ impl Custodian {
             *total = *total + usage;
             *total
         };
-        if let Err(error) = self.tell(News::Spent(total)).await {
-            tracing::debug!(%error, "no orders came after a count");
+        // The reply withdraws the turns of a run that has reached a limit, before their next call.
+        match self.tell(News::Spent(total)).await {
+            Ok(orders) => self.grants.keep_only(&orders.orders),
+            Err(error) => {
+                tracing::debug!(%error, "no orders came after a count");
+                self.grants.keep_only(&[]);
+            }
         }
     }
 }

@@ -54,8 +54,8 @@ struct Grant {
 impl Grants {
     /// Gives each turn whose model has a key its stand-in, and revokes those of turns not listed.
     pub fn lend(&self, orders: &mut [Order], url: &str) {
+        self.keep_only(orders);
         let mut grants = self.by_turn.lock();
-        grants.retain(|turn, _| orders.iter().any(|order| order.id == *turn));
         for order in orders {
             let Work::Turn(turn) = &mut order.work else { continue };
             let grant = grants.entry(order.id).or_insert_with(|| {
@@ -71,6 +71,10 @@ impl Grants {
                 .as_ref()
                 .map(|grant| StandIn { url: format!("{url}/model"), key: grant.stand_in.clone() });
         }
+    }
+
+    pub fn keep_only(&self, orders: &[Order]) {
+        self.by_turn.lock().retain(|turn, _| orders.iter().any(|order| order.id == *turn));
     }
 
     pub fn revoke(&self, turn: InvocationId) {
@@ -102,6 +106,7 @@ async fn infer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    custodian.ledger.settle().await;
     let grants = &custodian.grants;
     let Some(grant) = grants.with(&headers, |grant| grant.clone()) else {
         return refusal(StatusCode::UNAUTHORIZED, "this key is not that of an open turn");

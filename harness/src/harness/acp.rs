@@ -107,9 +107,10 @@ impl Attempt<'_> {
             .v1()
             .on_receive_notification(
                 async |notification: SessionNotification, _| {
-                    if let Some(Err(why)) =
-                        session.watch.lock().as_mut().map(|watch| watch.note(notification.update))
-                    {
+                    if let Some(Err(why)) = session.watch.lock().as_mut().map(|watch| {
+                        self.narrator.update(&notification.update);
+                        watch.note(notification.update)
+                    }) {
                         let _ = self.picks.verdict.set(Verdict::RanAway(why));
                     }
                     session.updated.notify_one();
@@ -155,7 +156,9 @@ impl Attempt<'_> {
         let (id, empty) = opened
             .context("it did not open a session in time")?
             .map_err(|error| anyhow!(describe(&error)))?;
-        let text = ContentBlock::Text(TextContent::new(prompt::compose(self.turn, empty)));
+        let text = prompt::compose(self.turn, empty);
+        self.narrator.prompt(&text, None);
+        let text = ContentBlock::Text(TextContent::new(text));
         *session.watch.lock() = Some(Watch::default());
         let reply = agent.send_request(PromptRequest::new(id.clone(), vec![text])).block_task();
         tokio::pin!(reply);
@@ -168,6 +171,7 @@ impl Attempt<'_> {
 
         tokio::select! {
             reply = &mut reply => {
+                self.narrator.stop(reply.as_ref().map(|reply| reply.stop_reason).map_err(|error| error.message.as_str()));
                 let said = session.watch.lock().as_ref().map(|watch| last_words(&watch.said).to_owned()).unwrap_or_default();
                 return Ok(Some(match reply.map(|reply| reply.stop_reason) {
                     Ok(StopReason::Refusal) => (Quit::ModelError, format!("the model refused: {said}")),

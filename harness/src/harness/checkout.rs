@@ -35,8 +35,10 @@ const LOOK: &str = r#"
     changes=$(git -C "$first" status --porcelain --untracked-files=normal)
     [ -z "$changes" ] || echo dirty
     others=$(git -C "$first" rev-list -n 1 --all --not HEAD --remotes --tags "$BASE")
-    for name; do
-        others=$others$(git -C "$name" status --porcelain && git -C "$name" rev-list -n 1 --all --not --remotes --tags "$BASE")
+    for name in "$@" .worktrees/*; do
+    [ -e "$name/.git" ] || continue
+    case $name in .worktrees/*) known=$(git -C "$first" rev-parse HEAD) ;; *) known= ;; esac
+    others=$others$(git -C "$name" status --porcelain && git -C "$name" rev-list -n 1 --all --not --remotes --tags "$BASE" $known)
     done
     [ -z "$others" ] || echo elsewhere"#;
 

@@ -3,9 +3,12 @@
 mod acp;
 mod checkout;
 mod command;
-mod opencode;
+mod git;
+mod interactive;
+mod narrate;
 mod picks;
 mod process;
+mod profiles;
 mod prompt;
 mod runaway;
 mod setup;
@@ -199,6 +202,16 @@ impl Harness {
             let news = match work {
                 Work::Turn(turn) => harness.take_turn(id, *turn, &stopped).await,
                 Work::Command(command) => harness.run_command(id, command, &stopped).await,
+                Work::Commit(commit) => {
+                    harness.run_git(id, &stopped, harness.commit(id, commit)).await
+                }
+                Work::Worktree(worktree) => {
+                    harness.run_git(id, &stopped, harness.add_worktree(worktree)).await
+                }
+                Work::Sync => harness.run_git(id, &stopped, harness.sync()).await,
+                Work::Interactive { program, stand_in } => {
+                    harness.run_interactive(id, *program, stand_in, &stopped).await
+                }
                 Work::Push(_) => None,
             };
             if let Some(news) = news.filter(|_| !stopped.is_cancelled()) {

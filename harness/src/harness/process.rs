@@ -85,6 +85,9 @@ impl Process {
         Ok(Self { child, tail, killed_before: killed_for_memory() })
     }
 
+    /// Puts its output, from the start, in the transcript.
+    pub fn narrate(&mut self, _narrator: &super::narrate::Narrator) {}
+
     /// Ends it and all that it started, unless it has ended. Returns how, and its last output.
     pub async fn end(mut self) -> (Option<ExitStatus>, String) {
         self.signal();

@@ -17,9 +17,11 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Harness, opencode,
+    Harness,
+    narrate::Narrator,
     picks::{Picks, Unprompted, Verdict},
     process::{Output, Process, last_words},
+    profiles::opencode,
     prompt,
     volume::Cell,
 };
@@ -38,6 +40,7 @@ pub(super) struct Attempt<'a> {
     pub turn: &'a Turn,
     pub cell: Cell,
     pub picks: Arc<Picks>,
+    pub narrator: Narrator,
     pub stop: &'a CancellationToken,
 }
 
@@ -74,7 +77,15 @@ impl Harness {
         cell.policy.temporary = Some(format!("{:x}", conversation.finish()));
         equip(&mut cell, turn)?;
         let (picks, _server, unprompted) = Picks::open(self.clone(), id, turn, &mut cell).await?;
-        let attempt = Attempt { harness: self, id, turn, cell, picks, stop };
+        let attempt = Attempt {
+            harness: self,
+            id,
+            turn,
+            cell,
+            picks,
+            narrator: self.narrator(id, Some(turn)),
+            stop,
+        };
         let ending = match brief.runner {
             Runner::Command(_) => attempt.run_program(unprompted).await,
             Runner::Acp(_) | Runner::Opencode => attempt.converse(unprompted).await,
@@ -138,6 +149,8 @@ impl Attempt<'_> {
         let text = prompt::compose(self.turn, !self.conversation_file().exists());
         let mut process =
             Process::start(&self.cell, &self.turn.brief.runner.argv(), Output::Tailed)?;
+        self.narrator.prompt(&text, None);
+        process.narrate(&self.narrator);
         let mut input = process.child.stdin.take().expect("it is piped");
         // A program need not read its prompt.
         tokio::spawn(async move { input.write_all(text.as_bytes()).await });

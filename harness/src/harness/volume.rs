@@ -82,6 +82,11 @@ impl Volume {
         self.root.join("repos")
     }
 
+    /// No checkout's name starts with a dot.
+    pub fn worktrees(&self) -> PathBuf {
+        self.repos().join(".worktrees")
+    }
+
     /// Where work happens unless an order says otherwise.
     fn first(&self) -> PathBuf {
         self.plan.repos.keys().next().map_or_else(|| self.repos(), |name| self.repos().join(name))
@@ -128,13 +133,20 @@ impl Volume {
         if let Some(why) = confine::unconfinable().filter(|_| access != Access::Write) {
             anyhow::bail!("its `access` cannot be enforced here: {why}");
         }
+        let worktree = folder
+            .ancestors()
+            .find(|outer| outer.parent() == Some(&repos.join(".worktrees")))
+            .map(Path::to_owned);
         let mut cell = self.bare_cell(home, folder)?;
         match access {
             Access::None => cell.cwd = cell.env["HOME"].clone().into(),
             Access::Read => cell.policy.read.push(repos),
             Access::Write => {
                 cell.policy.read.push(repos);
-                cell.policy.write.push(worked_in.unwrap_or_else(|| self.first()));
+                cell.policy.write.extend(match worktree {
+                    Some(worktree) => vec![worktree, self.first().join(".git")],
+                    None => vec![worked_in.unwrap_or_else(|| self.first())],
+                });
             }
         }
         cell.set(self.plan.env.clone());

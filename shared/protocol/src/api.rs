@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{InvocationId, Object, RunId, Time, WorkspaceId, is_default, usage::Usage};
+use crate::{
+    InvocationId, Object, RunId, Time, WorkspaceId, is_default,
+    usage::{Limits, Usage},
+};
 
 /// The most bytes that a request body may hold.
 pub const MAX_BODY: usize = 1 << 20;
@@ -14,7 +18,7 @@ pub const MAX_BODY: usize = 1 << 20;
 pub const BUNDLE_TYPE: &str = "application/vnd.sprag.bundle+json";
 
 /// A workflow file together with every file that it names.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bundle {
     /// The name, in `files`, of the workflow itself.
@@ -38,7 +42,7 @@ impl Bundle {
 }
 
 /// A stored workflow.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Workflow {
     /// Its name.
     pub name: String,
@@ -49,7 +53,7 @@ pub struct Workflow {
 }
 
 /// The body of a start.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
     /// The workflow's input.
@@ -64,7 +68,7 @@ pub struct Start {
 }
 
 /// What a run on the local driver needs to know of the machine.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LocalOptions {
     /// The folder that relative repository paths start from.
@@ -83,7 +87,7 @@ impl LocalOptions {
 }
 
 /// The body of an answer to a gate.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GateAnswer {
     /// The visit that the sender saw.
@@ -95,18 +99,37 @@ pub struct GateAnswer {
     pub data: Object,
 }
 
+/// The body of a request to resume a paused run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resume {
+    /// Limits to take the place of the run's own.
+    pub limits: Limits,
+}
+
 /// Where a run stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    /// Waiting for one of its workflow's other runs to end.
+    Queued,
     /// Working or waiting.
     Active,
+    /// Its agents are stopped until it is resumed.
+    Paused,
     /// Reached a final state.
     Done,
     /// Reached a failing final state, or met an error that nothing handled.
     Failed,
     /// Ended by a person.
     Cancelled,
+}
+
+impl Status {
+    /// Whether the run has ended.
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
 }
 
 impl fmt::Display for Status {
@@ -116,7 +139,7 @@ impl fmt::Display for Status {
 }
 
 /// A run as its users see it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     /// Its id.
     pub id: RunId,
@@ -137,6 +160,9 @@ pub struct Run {
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Why it is paused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<String>,
     /// Its open turns.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
@@ -151,7 +177,7 @@ pub struct Run {
 }
 
 /// An open gate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gate {
     /// Its id.
     pub id: String,
@@ -167,7 +193,7 @@ pub struct Gate {
 }
 
 /// An event that a gate accepts or an agent's menu offers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     /// Its name.
     pub event: String,
@@ -179,7 +205,7 @@ pub struct Event {
 }
 
 /// An open gate in the list of all of them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListedGate {
     /// The run that waits.
     pub run: RunId,
@@ -191,7 +217,7 @@ pub struct ListedGate {
 }
 
 /// An open turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
     /// Its id.
     pub id: InvocationId,
@@ -205,7 +231,7 @@ pub struct Turn {
 }
 
 /// A workspace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Workspace {
     /// Its id.
     pub id: WorkspaceId,
@@ -216,6 +242,9 @@ pub struct Workspace {
     /// Its pod and volume claim, as `namespace/name`, unless it is local.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
+    /// Whether a terminal there waits for a person to attach.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interactive: bool,
     /// Whether it has a sandbox now.
     pub awake: bool,
     /// What its sandbox is waiting for, if that cannot start yet.
@@ -227,7 +256,7 @@ pub struct Workspace {
 }
 
 /// The body of a request to keep a workspace awake for a person.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Attach {
     /// Which workspace.
@@ -240,7 +269,7 @@ pub struct Attach {
 }
 
 /// The change under review.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Diff {
     /// The commit that the workspace started from.
     pub base: String,
@@ -251,7 +280,7 @@ pub struct Diff {
 }
 
 /// One step of a run's history.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     /// Its number, from 1.
     pub seq: u64,
@@ -271,7 +300,7 @@ pub struct Step {
 }
 
 /// Part of a listing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Page<T> {
     /// The items.
     pub items: Vec<T>,
@@ -280,7 +309,7 @@ pub struct Page<T> {
 }
 
 /// An RFC 9457 problem document.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     /// The HTTP status's name.
     pub title: String,
@@ -297,7 +326,7 @@ pub struct Problem {
 }
 
 /// Something wrong at one place in a workflow file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Mistake {
     /// The file's name in its bundle.
     pub file: String,

@@ -1,9 +1,10 @@
 //! What a workflow asks of GitHub, and what GitHub tells a run.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// An issue or a pull request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Subject {
     /// Its repository, as `owner/name`.
@@ -19,7 +20,7 @@ impl std::fmt::Display for Subject {
 }
 
 /// The arguments of a `github` invocation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     /// The repository, as `owner/name`; else that of the run's subject.
     pub repo: Option<String>,
@@ -30,7 +31,7 @@ pub struct Request {
 }
 
 /// What the App can do. Each is safe to repeat.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
     /// Posts this text.

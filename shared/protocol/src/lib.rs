@@ -1,6 +1,7 @@
 //! Wire types. [`api`] is what people and programs send and read; [`turn`] is what an agent's
 //! picks look like; [`sandbox`] is what a sandbox and the functions say to each other.
 
+pub mod access;
 pub mod api;
 pub mod github;
 mod ids;
@@ -8,6 +9,8 @@ pub mod invocation;
 pub mod model;
 pub mod sandbox;
 pub mod settings;
+pub mod steer;
+pub mod transcript;
 pub mod turn;
 pub mod usage;
 pub mod workspace;

@@ -1,9 +1,10 @@
 //! Runners, and the providers that serve their models.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The program that takes an agent's turns.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Runner {
     /// OpenCode, over ACP.

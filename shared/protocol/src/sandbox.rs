@@ -6,13 +6,16 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     InvocationId, RunId,
     api::{Event, LocalOptions},
+    invocation::{Commit, Interactive, Worktree},
     model::Runner,
     settings::Repos,
+    steer::Message,
     turn::Notice,
     usage::{Prices, Usage},
     workspace::Plan,
@@ -91,7 +94,7 @@ pub enum Health {
 }
 
 /// Everything that a sandbox should be doing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Orders {
     /// The run's sequence number when they were read.
     pub seq: u64,
@@ -108,7 +111,7 @@ pub struct Orders {
 }
 
 /// One piece of work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Order {
     /// The invocation that it carries out.
     pub id: InvocationId,
@@ -117,7 +120,7 @@ pub struct Order {
 }
 
 /// The kinds of order.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     /// Run an agent.
@@ -126,10 +129,24 @@ pub enum Work {
     Command(Command),
     /// Push this commit to the branch.
     Push(String),
+    /// Commit what has changed.
+    Commit(Commit),
+    /// Add a worktree.
+    Worktree(Worktree),
+    /// Take in what others have pushed to the branch.
+    Sync,
+    /// Run a program on a terminal that people can attach to, at most once.
+    Interactive {
+        /// Which.
+        program: Box<Interactive>,
+        /// The way to its agent's model, added by the custodian.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stand_in: Option<StandIn>,
+    },
 }
 
 /// A program to run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Command {
     /// The program and its arguments.
     pub argv: Vec<String>,
@@ -142,7 +159,7 @@ pub struct Command {
 }
 
 /// What an agent may do with the checkouts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
     /// Change the one that it works in, and read the rest.
@@ -155,7 +172,7 @@ pub enum Access {
 }
 
 /// What a workflow says about one turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Brief {
     /// The program.
     pub runner: Runner,
@@ -177,7 +194,7 @@ pub struct Brief {
 }
 
 /// One attempt at a turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
     /// The agent's name.
     pub agent: String,
@@ -197,6 +214,8 @@ pub struct Turn {
     pub picks: u32,
     /// Answers that the model has not heard.
     pub notices: Vec<Notice>,
+    /// What people have said that the model has not heard.
+    pub messages: Vec<Message>,
     /// Every event that the agent can pick anywhere in its chart.
     pub menu: Vec<Event>,
     /// Those that the chart would take now.
@@ -207,7 +226,7 @@ pub struct Turn {
 }
 
 /// What an agent gets in place of its provider's address and key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StandIn {
     /// The custodian's proxy.
     pub url: String,
@@ -216,7 +235,7 @@ pub struct StandIn {
 }
 
 /// Why an agent is run again within one turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Again {
     /// It stopped with its turn open.
@@ -225,12 +244,12 @@ pub enum Again {
     Restart,
     /// Its model failed.
     Retry,
-    /// Its sandbox was lost.
+    /// Its sandbox was lost, or its run was paused.
     Resume,
 }
 
 /// The state of a workspace's checkouts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkout {
     /// The first checkout's commit, once the custodian holds it.
     pub head: Option<String>,
@@ -244,7 +263,7 @@ pub struct Checkout {
 }
 
 /// What a sandbox sends in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// What happened.
     pub news: News,
@@ -254,7 +273,7 @@ pub struct Report {
 }
 
 /// What can happen in a sandbox. `V` is how an outcome's value is held.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum News<V = serde_json::Value> {
     /// The volume was filled.
@@ -309,6 +328,15 @@ pub enum News<V = serde_json::Value> {
         /// The pick.
         pick: u32,
     },
+    /// A person's message reached the model, or cannot.
+    Steered {
+        /// The turn.
+        order: InvocationId,
+        /// The message.
+        key: String,
+        /// False if this runner has no way to take it.
+        applied: bool,
+    },
     /// An agent ended with its turn open.
     Quit {
         /// The turn.
@@ -335,6 +363,7 @@ impl<V> News<V> {
             Self::Prepared { base } => News::Prepared { base },
             Self::Lost { reason } => News::Lost { reason },
             Self::Broken { reason } => News::Broken { reason },
+            Self::Steered { order, key, applied } => News::Steered { order, key, applied },
             Self::Leaving {} => News::Leaving {},
             Self::Spent(usage) => News::Spent(usage),
             Self::Began { order } => News::Began { order },
@@ -350,7 +379,7 @@ impl<V> News<V> {
 }
 
 /// The ways in which an agent ends with its turn open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Quit {
     /// It exited, or said that it was done.

@@ -15,6 +15,8 @@ pub struct Settings {
     pub name: String,
     /// The cluster.
     pub kubernetes: Option<Cluster>,
+    /// The GitHub App.
+    pub github: Option<GitHub>,
     /// The providers that agents in pods can use, by name.
     pub models: BTreeMap<String, Provider>,
     /// The repositories that pods may check out.
@@ -49,6 +51,19 @@ pub struct Cluster {
     pub egress: Vec<String>,
 }
 
+/// The GitHub App. Its key and its webhook's secret are secrets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GitHub {
+    /// Its id.
+    pub app_id: u64,
+    /// The API's address, for GitHub Enterprise Server.
+    pub api_url: Option<String>,
+    /// The logins of the bots that may start runs and answer gates, such as `renovate[bot]`.
+    #[serde(default)]
+    pub bots: Vec<String>,
+}
+
 /// A model provider.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,8 +96,8 @@ fn usual_idle() -> u32 {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (kubernetes, models, repos, secrets, prices) = Default::default();
-        Self { name: usual_name(), kubernetes, models, repos, secrets, prices }
+        let (kubernetes, github, models, repos, secrets, prices) = Default::default();
+        Self { name: usual_name(), kubernetes, github, models, repos, secrets, prices }
     }
 }
 

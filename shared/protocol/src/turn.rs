@@ -1,12 +1,13 @@
 //! Picks and their receipts.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Object, is_default, sandbox::Checkout};
 
 /// An event that an agent sends.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pick {
     /// Counts the turn's picks from 1.
@@ -22,7 +23,7 @@ pub struct Pick {
 }
 
 /// What became of a pick. `A` is how the answer is held; on the wire it is an [`Answer`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt<A = Value> {
     /// The pick's number.
     pub pick: u32,
@@ -112,7 +113,7 @@ pub enum Answer<'a> {
 }
 
 /// An answer that never reached the model, told with its next prompt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice<A = Value> {
     /// The event that was picked.
     pub event: String,

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fmt, ops::Add};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::is_default;
 
 /// Counted by a custodian from its provider's replies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Usage {
     /// Input and output together, cached input included.
@@ -47,7 +48,7 @@ impl fmt::Display for Usage {
 }
 
 /// A model's price, in dollars per million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     /// For input.
@@ -62,3 +63,29 @@ pub struct Price {
 
 /// Prices by `provider/model`.
 pub type Prices = BTreeMap<String, Price>;
+
+/// The most that one run may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// In dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dollars: Option<f64>,
+    /// In tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// In turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turns: Option<u64>,
+}
+
+/// What a workflow's file says of `limits`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct WorkflowLimits {
+    /// For each run.
+    pub run: Limits,
+    /// For all of its runs and their children, in one day by UTC.
+    pub dollars_per_day: Option<f64>,
+    /// How many of its runs may be under way at once.
+    pub concurrent_runs: Option<u64>,
+}

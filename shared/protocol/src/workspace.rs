@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{RunId, is_default};
 
 /// What a workspace is made of.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     /// The repositories, by the name of their checkout. Work happens in the first.
     pub repos: IndexMap<String, Repo>,
@@ -32,7 +33,7 @@ pub struct Plan {
 }
 
 /// A repository to check out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Repo {
     /// A URL or a path.
@@ -50,7 +51,7 @@ impl Repo {
 }
 
 /// A private HTTP service that the custodian reaches on a workspace's behalf.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
     /// Where it is.
@@ -72,7 +73,7 @@ pub fn services_host(run: RunId) -> String {
 }
 
 /// The settings of a pod and its volume. A workflow's override the deployment's, one by one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PodSettings {
     /// The image that agents and commands run in.

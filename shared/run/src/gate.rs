@@ -43,7 +43,8 @@ impl Run {
                 Some(Progress::Running(show)) => values.decode(show)?,
                 _ => Default::default(),
             };
-            let accepts = accepts.into_iter().map(|event| chart.describe(event)).collect();
+            let accepts =
+                accepts.into_iter().map(|event| chart.describe(place.state, event)).collect();
             Ok(api::Gate { id, visit: gate.visit, accepts, show, commit: gate.commit.clone() })
         };
         self.gates.iter().map(view).collect()
@@ -70,7 +71,7 @@ impl Stepper<'_> {
         let (machine, values) = (&self.run.machine, &mut self.known.values);
         let chart = machine.chart(self.definition, place);
         let accepts = |values: &Values| machine.allowed(self.definition, values, place, &sender);
-        let Some(declared) = chart.events.get(event) else {
+        let Some(declared) = chart.declared(place.state, event) else {
             return Err(Refusal::invalid(unknown("event", event, accepts(values)?)));
         };
         let admitted = declared.data.admit(values.object(data)?);
@@ -88,11 +89,8 @@ impl Stepper<'_> {
                 }
             }));
         }
-        self.settled.push(Settled {
-            name: Name::Visit(visit),
-            fingerprint: Some(fingerprint),
-            receipt: None,
-        });
+        self.settled
+            .push(Settled { fingerprint: Some(fingerprint), ..Settled::bare(Name::Visit(visit)) });
         self.deliver(Arrival::Sent(place, sent))
     }
 
@@ -155,11 +153,7 @@ impl Stepper<'_> {
             }));
         }
         *waiting_since = (!gates.is_empty()).then(|| waiting_since.unwrap_or(self.now));
-        let unanswered = |gate: Gate| Settled {
-            name: Name::Visit(gate.visit),
-            fingerprint: None,
-            receipt: None,
-        };
+        let unanswered = |gate: Gate| Settled::bare(Name::Visit(gate.visit));
         self.settled.extend(before.into_iter().map(unanswered));
     }
 }

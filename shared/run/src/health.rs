@@ -22,7 +22,9 @@ impl Stepper<'_> {
         outcome: &Performed,
     ) -> Result<(), Refusal> {
         let again = matches!(outcome, Performed::Later(_));
-        let Some(task) = self.run.outbox.finish(task, attempt, again, self.now) else {
+        let Some(task) =
+            self.run.outbox.finish(task, attempt, again, self.now, self.run.id().0.as_bytes()[0])
+        else {
             return Ok(());
         };
         let workspace = task.sandbox.workspace;

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sprag_chart::{Record, Stored, Values, digest};
-use sprag_protocol::{InvocationId, Time, WorkspaceId, api, turn::Receipt};
+use sprag_protocol::{InvocationId, Time, WorkspaceId, api, steer::Outcome, turn::Receipt};
 
 use crate::{Input, Need, Refusal};
 
@@ -38,6 +38,8 @@ pub enum Name {
     Visit(u64),
     /// A turn's pick.
     Pick(InvocationId, u32),
+    /// An intervention, by a digest of its key.
+    Steer(u64),
 }
 
 /// How a visit or a pick ended.
@@ -51,6 +53,15 @@ pub struct Settled {
     /// A pick's receipt, and whose sandbox may read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) receipt: Option<(WorkspaceId, Receipt<Stored>)>,
+    /// What became of an intervention.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) outcome: Option<Outcome>,
+}
+
+impl Settled {
+    pub(crate) fn bare(name: Name) -> Self {
+        Self { name, fingerprint: None, receipt: None, outcome: None }
+    }
 }
 
 /// What has been loaded from outside a run. None of it ever changes.

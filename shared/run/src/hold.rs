@@ -139,6 +139,7 @@ impl Stepper<'_> {
                 name: Name::Pick(turn.id, hold.pick),
                 fingerprint: Some(hold.fingerprint.clone()),
                 receipt: Some((turn.speaker.workspace, receipt.clone())),
+                outcome: None,
             });
             let (id, notice) = (turn.id, Notice { event: hold.event.clone(), receipt });
             self.run.turns[index].hold = None;

@@ -4,6 +4,7 @@ use sprag_chart::{Halt, Origin, Record, Stored, TimerId, Values};
 use sprag_protocol::{
     InvocationId, SandboxId, api, is_default,
     sandbox::{Checkout, Health, News},
+    steer::{Action, Message, Steer},
 };
 
 use crate::Performed;
@@ -92,6 +93,22 @@ pub enum Input {
         /// How it is.
         health: Health,
     },
+    /// A person intervenes.
+    Steer {
+        /// How.
+        action: Action,
+        /// In which turn, if they say.
+        turn: Option<InvocationId>,
+        /// Its key, who they are and what they say.
+        message: Message<Stored>,
+    },
+    /// A person lets a paused run go on.
+    Resume {
+        /// What they ask.
+        request: api::Resume,
+        /// Who they are.
+        by: String,
+    },
     /// A person keeps a workspace awake, or lets it go.
     Attach {
         /// What they ask.
@@ -132,11 +149,31 @@ impl Seen {
 }
 
 impl Input {
+    /// An intervention, with its text held in `values`.
+    pub fn steer(
+        Steer { key, action, text, turn }: Steer,
+        by: String,
+        values: &mut Values,
+    ) -> Result<Self, Halt> {
+        let message = Message {
+            key,
+            by,
+            text: values.keep(text.into())?,
+            interrupt: action == Action::Interrupt,
+        };
+        Ok(Self::Steer { action, turn, message })
+    }
+
     /// Whether somebody waits to hear that it failed. Other inputs fail the run instead.
     pub(crate) fn is_request(&self) -> bool {
         matches!(
             self,
-            Self::Start { .. } | Self::Answer { .. } | Self::Pick { .. } | Self::Attach { .. }
+            Self::Start { .. }
+                | Self::Answer { .. }
+                | Self::Pick { .. }
+                | Self::Attach { .. }
+                | Self::Steer { .. }
+                | Self::Resume { .. }
         )
     }
 
@@ -157,6 +194,9 @@ impl Input {
                 let news = news.clone().try_map(|output| values.get(&output).cloned())?;
                 json!({ "report": { "news": news, "head": head(seen) } })
             }
+            Self::Steer { action, turn, message: Message { key, by, text, .. } } => json!({
+                "steer": { "key": key, "action": action, "turn": turn, "text": values.get(text)?, "by": by }
+            }),
             plain => json!(plain),
         })
     }

@@ -1,8 +1,8 @@
-//! Commands and pushes: orders that end with an output.
+//! Commands, terminals and git: orders that end with an output.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sprag_chart::{Arrival, Invoke};
+use sprag_chart::Arrival;
 use sprag_protocol::{InvocationId, WorkspaceId};
 
 use crate::{Refusal, step::Stepper};
@@ -11,7 +11,7 @@ use crate::{Refusal, step::Stepper};
 pub(crate) struct Job {
     pub id: InvocationId,
     pub workspace: WorkspaceId,
-    /// Set for a command that may have begun, and so is never run again. A push is safe to repeat.
+    /// Set for a command that may have begun, and so is never run again. Git is safe to repeat.
     pub begun: bool,
 }
 
@@ -27,8 +27,9 @@ impl Stepper<'_> {
             }
         }
         for invocation in &run.machine.invocations {
-            if let Some(Invoke::Command(_) | Invoke::Push(_)) =
-                run.machine.state(self.definition, invocation.place).invoke
+            if let Some(invoke) = &run.machine.state(self.definition, invocation.place).invoke
+                && invoke.needs_sandbox()
+                && invoke.awaits_output()
                 && run.wants(invocation.id)
                 && run.jobs.iter().all(|job| job.id != invocation.id)
                 && let Some(workspace) = run.machine.workspace_at(self.definition, invocation.place)

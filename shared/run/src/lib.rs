@@ -19,6 +19,7 @@ mod refusal;
 mod report;
 mod run;
 mod sandbox;
+mod steer;
 mod step;
 mod turn;
 mod view;

@@ -4,6 +4,7 @@ use sprag_chart::{Definition, Invoke, Progress, Stored, Values};
 use sprag_protocol::{
     InvocationId, SandboxId,
     sandbox::{self, Order, Orders, Work},
+    steer::Message,
     turn::Notice,
 };
 
@@ -20,7 +21,7 @@ impl Run {
         let sandbox = self.listen_to(id)?;
         let workspace = self.machine.workspace(id.workspace).ok_or(Refusal::Superseded)?;
         let mut orders = Vec::new();
-        for turn in self.open_turns().filter(|turn| turn.speaker.workspace == id.workspace) {
+        for turn in self.ordered_turns().filter(|turn| turn.speaker.workspace == id.workspace) {
             orders.push(Order {
                 id: turn.id,
                 work: Work::Turn(Box::new(self.attempt(definition, values, turn)?)),
@@ -29,6 +30,12 @@ impl Run {
         for job in self.jobs.iter().filter(|job| job.workspace == id.workspace) {
             let work = match self.arguments(definition, job.id) {
                 (Invoke::Push(_), commit) => Work::Push(values.decode(commit)?),
+                (Invoke::Commit(_), commit) => Work::Commit(values.decode(commit)?),
+                (Invoke::Worktree(_), worktree) => Work::Worktree(values.decode(worktree)?),
+                (Invoke::Sync, _) => Work::Sync,
+                (Invoke::Interactive { .. }, program) => {
+                    Work::Interactive { program: values.decode(program)?, stand_in: None }
+                }
                 (_, command) => Work::Command(values.decode(command)?),
             };
             orders.push(Order { id: job.id, work });
@@ -61,7 +68,16 @@ impl Run {
                 receipt: written_out(&notice.receipt, values)?,
             })
         };
+        let message = |Message { key, by, text, interrupt }: &Message<Stored>| {
+            Ok(Message {
+                key: key.clone(),
+                by: by.clone(),
+                text: values.decode(text)?,
+                interrupt: *interrupt,
+            })
+        };
         Ok(sandbox::Turn {
+            messages: turn.messages.iter().map(message).collect::<Result<_, Refusal>>()?,
             agent: turn.speaker.agent.clone(),
             attempt: turn.attempt,
             brief: values.decode(self.arguments(definition, turn.id).1)?,
@@ -74,14 +90,14 @@ impl Run {
             menu: chart
                 .menu(&turn.speaker.agent)
                 .into_iter()
-                .map(|event| chart.describe(event))
+                .map(|event| chart.describe(turn.place.state, event))
                 .collect(),
             allowed: self.allowed(definition, values, turn)?,
             stand_in: None,
         })
     }
 
-    fn arguments<'a>(
+    pub(crate) fn arguments<'a>(
         &'a self,
         definition: &'a Definition,
         id: InvocationId,

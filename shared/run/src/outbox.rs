@@ -6,7 +6,7 @@ use sprag_protocol::{SandboxId, Time};
 
 /// Outlasts a function's timeout, so that a second attempt begins only once the first is dead.
 const LEASE: TimeDelta = TimeDelta::seconds(60);
-const LONGEST_BACK_OFF: TimeDelta = TimeDelta::seconds(30);
+const LONGEST_BACK_OFF: TimeDelta = TimeDelta::seconds(20);
 
 /// What to do about a workspace. Each is safe to repeat, and includes ending older sandboxes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,14 +93,23 @@ impl Outbox {
     }
 
     /// Ends an attempt, unless a later one holds the lease.
-    pub fn finish(&mut self, id: u64, attempt: u32, again: bool, now: Time) -> Option<Task> {
+    pub fn finish(
+        &mut self,
+        id: u64,
+        attempt: u32,
+        again: bool,
+        now: Time,
+        seed: u8,
+    ) -> Option<Task> {
         let index = self.tasks.iter().position(|task| (task.id, task.attempt) == (id, attempt))?;
         if !again {
             return Some(self.tasks.remove(index));
         }
         let task = &mut self.tasks[index];
+        // Runs that wait for the same room must not all come back at once, and leave it idle between.
+        let wait = TimeDelta::milliseconds(250 << (attempt / 2).min(10)).min(LONGEST_BACK_OFF);
         task.not_before =
-            now + TimeDelta::milliseconds(250 << (attempt / 2).min(10)).min(LONGEST_BACK_OFF);
+            now + TimeDelta::milliseconds(wait.num_milliseconds() * (256 + i64::from(seed)) / 512);
         // The same news a second time must find no attempt to end.
         task.attempt += 1;
         Some(task.clone())

@@ -98,6 +98,7 @@ impl Stepper<'_> {
                 name: Name::Pick(id, pick),
                 fingerprint: Some(fingerprint),
                 receipt,
+                outcome: None,
             });
             return Ok(());
         }
@@ -108,7 +109,7 @@ impl Stepper<'_> {
     /// The event that a pick stands for, if the workflow declares it with such data.
     fn admit(&mut self, turn: &Turn, event: &str, data: &Record) -> Result<Event, Refusal> {
         let chart = self.run.machine.chart(self.definition, turn.place);
-        let admitted = match chart.events.get(event) {
+        let admitted = match chart.declared(turn.place.state, event) {
             Some(declared) => {
                 let admitted = declared.data.admit(self.known.values.object(data)?);
                 admitted.map_err(|why| format!("bad data for `{event}`: {why}"))

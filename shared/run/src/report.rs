@@ -1,7 +1,7 @@
 //! News from sandboxes.
 
 use sprag_chart::{Arrival, Invoke, Progress, Stored};
-use sprag_protocol::{InvocationId, SandboxId, WorkspaceId, sandbox::News};
+use sprag_protocol::{InvocationId, SandboxId, WorkspaceId, sandbox::News, steer::Outcome};
 
 use crate::{
     Refusal, Seen,
@@ -80,6 +80,17 @@ impl Stepper<'_> {
                 self.see(workspace, seen)?;
                 return self.quit(*order, *how, detail);
             }
+            News::Steered { order, key, applied } if attempt_of(order).is_some() => {
+                let messages = &mut self.run.turn_mut(*order).expect("the turn is open").messages;
+                let heard = messages.extract_if(.., |message| message.key == *key).next();
+                if let Some(message) = heard {
+                    self.conclude_steer(
+                        key,
+                        &message.by,
+                        if *applied { Outcome::Applied } else { Outcome::Unsupported },
+                    );
+                }
+            }
             News::Stopped { orders } => {
                 if let Some(Life::Awake { stopping, .. }) =
                     self.run.sandbox_mut(workspace).map(|sandbox| &mut sandbox.life)
@@ -88,7 +99,7 @@ impl Stepper<'_> {
                     self.see(workspace, seen)?;
                 }
             }
-            News::Prompted { .. } | News::Quit { .. } | News::Spent(_) => {}
+            News::Prompted { .. } | News::Quit { .. } | News::Steered { .. } | News::Spent(_) => {}
         }
         Ok(())
     }

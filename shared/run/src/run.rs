@@ -40,6 +40,9 @@ pub struct Run {
     pub(crate) halted: Option<Halted>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ended_at: Option<Time>,
+    /// Why its agents are stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) paused: Option<String>,
     /// The last visit's number.
     pub(crate) visits: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -92,6 +95,7 @@ impl Run {
             visits: 0,
             losses: 0,
             conversed: 0,
+            paused: None,
             spent: Usage::default(),
             terms,
             definition,
@@ -125,12 +129,13 @@ impl Run {
             (Some(Halted::Cancelled), _) => Status::Cancelled,
             (Some(Halted::Failed(_)), _) | (_, Some(End::Failed(_))) => Status::Failed,
             (_, Some(End::Done(_))) => Status::Done,
+            (None, None) if self.paused.is_some() => Status::Paused,
             (None, None) => Status::Active,
         }
     }
 
     pub(crate) fn is_active(&self) -> bool {
-        self.status() == Status::Active
+        !self.status().is_over()
     }
 
     /// The timer to fire before anything else is done at `now`.

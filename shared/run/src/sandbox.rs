@@ -180,7 +180,7 @@ impl Stepper<'_> {
     fn serve(&mut self, workspace: &Workspace) {
         let (run, now) = (&*self.run, self.now);
         let turns: Vec<_> =
-            run.open_turns().filter(|turn| turn.speaker.workspace == workspace.id).collect();
+            run.ordered_turns().filter(|turn| turn.speaker.workspace == workspace.id).collect();
         let awaited = run.machine.invocations.iter().any(|invocation| {
             matches!(invocation.progress, Progress::Waiting(_))
                 && run

@@ -118,6 +118,8 @@ impl Stepper<'_> {
             }
             Input::Performed { task, attempt, outcome } => self.performed(*task, *attempt, outcome),
             Input::Found { sandbox, health } => self.found(*sandbox, health),
+            Input::Steer { action, turn, message } => self.steer(*action, *turn, message.clone()),
+            Input::Resume { request, .. } => self.resume(request),
             Input::Attach { request, .. } => self.attach(request),
             Input::Timer { .. } | Input::Cancel { .. } | Input::Wake { .. } => Ok(()),
         }

@@ -1,10 +1,11 @@
 //! Turns, and what happens when an agent ends without ending its turn.
 
 use serde::{Deserialize, Serialize};
-use sprag_chart::{Arrival, Event, Invoke, Place, Progress, Speaker};
+use sprag_chart::{Arrival, Event, Invoke, Place, Progress, Speaker, Stored};
 use sprag_protocol::{
     InvocationId,
     sandbox::{Again, Quit},
+    steer::{Message, Outcome},
 };
 
 use crate::{Refusal, Run, hold::Hold, step::Stepper};
@@ -27,6 +28,8 @@ pub(crate) struct Turn {
     pub prompted: bool,
     pub picks: u32,
     pub hold: Option<Hold>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Message<Stored>>,
     /// Kept in the run, so that no crash gives an agent more of them.
     spent: Spent,
 }
@@ -63,6 +66,11 @@ impl Run {
 
     pub(crate) fn open_turns(&self) -> impl Iterator<Item = &Turn> {
         self.turns.iter().filter(|turn| self.wants(turn.id))
+    }
+
+    /// The open turns whose agents should be running.
+    pub(crate) fn ordered_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.open_turns().filter(|_| self.paused.is_none())
     }
 
     pub(crate) fn turn_mut(&mut self, id: InvocationId) -> Option<&mut Turn> {
@@ -103,18 +111,31 @@ impl Stepper<'_> {
             }
             return Ok(());
         }
+        self.run.conversations.retain(|conversation| conversation.turn != id);
+        self.fault(id, &format!("gave out: {reason} ({detail})"))
+    }
+
+    /// Ends a turn by telling the chart `what` its agent did.
+    pub fn fault(&mut self, id: InvocationId, what: &str) -> Result<(), Refusal> {
+        let Some(turn) = self.run.turn_mut(id) else { return Ok(()) };
         let (agent, values) = (turn.speaker.agent.clone(), &mut self.known.values);
-        let reason = format!("Agent `{agent}` gave out: {reason} ({detail})");
+        let reason = format!("Agent `{agent}` {what}");
         let event = Event::own(
             "agent.fault",
             [("agent", values.encode(&agent)?), ("reason", values.encode(&reason)?)],
         );
-        self.run.conversations.retain(|conversation| conversation.turn != id);
         self.deliver(Arrival::Fault(id, event))
     }
 
     /// Withdraws the turns that have ended, and opens those that the chart has invoked.
     pub fn track_turns(&mut self) {
+        for index in 0..self.run.turns.len() {
+            if !self.run.wants(self.run.turns[index].id) {
+                for Message { key, by, .. } in std::mem::take(&mut self.run.turns[index].messages) {
+                    self.conclude_steer(&key, &by, Outcome::TooLate);
+                }
+            }
+        }
         let run = &mut *self.run;
         for turn in std::mem::take(&mut run.turns) {
             if run.wants(turn.id) || turn.hold.is_some() {
@@ -134,7 +155,7 @@ impl Stepper<'_> {
                 && let Some(speaker) = Speaker::at(&run.machine, self.definition, place, name)
             {
                 run.converse(id, speaker.clone(), *continues);
-                let (again, hold, spent) = Default::default();
+                let (again, hold, messages, spent) = Default::default();
                 run.turns.push(Turn {
                     id,
                     place,
@@ -145,6 +166,7 @@ impl Stepper<'_> {
                     picks: 0,
                     again,
                     hold,
+                    messages,
                     spent,
                 });
             }

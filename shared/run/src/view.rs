@@ -1,7 +1,7 @@
 //! A run as its users see it.
 
 use serde_json::Value;
-use sprag_chart::{Definition, End, Values, unknown};
+use sprag_chart::{Definition, End, Invoke, Values, unknown};
 use sprag_protocol::api;
 
 use crate::{
@@ -37,18 +37,19 @@ impl Run {
             gates: self.gates(definition, values)?,
             output,
             error,
+            paused: self.paused.clone().filter(|_| self.is_active()),
             turns: self.open_turns().map(turn).collect(),
             workspaces: self
                 .sandboxes
                 .iter()
-                .filter_map(|sandbox| self.workspace_view(sandbox))
+                .filter_map(|sandbox| self.workspace_view(definition, sandbox))
                 .collect(),
             usage: self.usage(),
             started_at: self.started_at,
         })
     }
 
-    fn workspace_view(&self, sandbox: &Sandbox) -> Option<api::Workspace> {
+    fn workspace_view(&self, definition: &Definition, sandbox: &Sandbox) -> Option<api::Workspace> {
         let workspace = self.machine.workspace(sandbox.workspace)?;
         Some(api::Workspace {
             id: workspace.id,
@@ -59,6 +60,10 @@ impl Run {
                 .namespace
                 .as_ref()
                 .map(|namespace| format!("{namespace}/{}", self.id().pod_name(workspace.id))),
+            interactive: self.jobs.iter().any(|job| {
+                job.workspace == workspace.id
+                    && matches!(self.arguments(definition, job.id).0, Invoke::Interactive { .. })
+            }),
             awake: sandbox.is_awake(),
             waiting: sandbox.waiting.clone(),
             kept_until: if let Life::Kept(until) = sandbox.life { Some(until) } else { None },

@@ -1,7 +1,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
-use sprag_protocol::{RunId, Time};
+use futures::future::BoxFuture;
+use sprag_protocol::Time;
+use sprag_store::Due;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::Service;
@@ -16,26 +18,35 @@ pub enum Alarm {
     /// There is only the sweep.
     None,
     /// A timer in this process, kept by [`Service::keep_time`].
-    Local(mpsc::UnboundedSender<(Time, RunId)>),
+    Local(mpsc::UnboundedSender<(Time, Due)>),
+    /// A message that calls [`Service::wake`] after a delay.
+    Queue(Box<Delay>),
 }
 
-impl Alarm {
-    pub(crate) fn set(&self, id: RunId, due: Time, now: Time) {
-        match self {
-            Self::Local(timers) if due <= now + HORIZON => drop(timers.send((due, id))),
-            _ => {}
-        }
-    }
-}
+type Delay = dyn Fn(Due, Duration) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
 impl Service {
+    /// An alarm that cannot be set only makes its work late.
+    pub(crate) async fn set_alarm(&self, what: Due, due: Time) {
+        match (&self.parts.alarm, due - self.now()) {
+            (Alarm::None, _) => {}
+            (_, delay) if delay > HORIZON => {}
+            (Alarm::Local(timers), _) => drop(timers.send((due, what))),
+            (Alarm::Queue(send), delay) => {
+                if let Err(error) = send(what, delay.to_std().unwrap_or_default()).await {
+                    tracing::warn!(error, "an alarm could not be set");
+                }
+            }
+        }
+    }
+
     /// Stands in for the schedule and the delay queue in a local server, for as long as it runs.
     /// It begins by taking over whatever the last server left unfinished.
-    pub async fn keep_time(&self, mut alarms: mpsc::UnboundedReceiver<(Time, RunId)>) {
+    pub async fn keep_time(&self, mut alarms: mpsc::UnboundedReceiver<(Time, Due)>) {
         if let Err(error) = self.sweep(self.now() + HORIZON, true).await {
             tracing::error!(%error, "the first sweep failed");
         }
-        let mut pending = BTreeSet::<(Time, RunId)>::new();
+        let mut pending = BTreeSet::<(Time, Due)>::new();
         let (mut sweeps, service) = (tokio::time::interval(SWEEP_EVERY), self.clone());
         let mut tidying = JoinSet::new();
         tidying.spawn(async move {
@@ -56,10 +67,10 @@ impl Service {
                 },
                 () = tokio::time::sleep(pause) => {}
             }
-            while let Some(&(_, id)) = pending.first().filter(|(due, _)| *due <= self.now()) {
-                pending.pop_first();
+            while pending.first().is_some_and(|(due, _)| *due <= self.now()) {
+                let (_, what) = pending.pop_first().expect("it was just seen");
                 let service = self.clone();
-                tokio::spawn(async move { service.wake(id, false).await });
+                tokio::spawn(async move { service.wake(what, false).await });
             }
         }
     }

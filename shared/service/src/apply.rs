@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, Time};
 use sprag_run::{Input, Known, Moved, Refusal, Run, Task, step};
-use sprag_store::{RunItem, Saved};
+use sprag_store::{Due, RunItem, Saved};
 use tracing::Instrument;
 
 use crate::{
@@ -173,7 +173,7 @@ impl Session {
                 .settled
                 .extend(entry.settled.into_iter().map(|settled| (settled.name, Some(settled))));
             self.tasks.extend(tasks);
-            service.waiters.notify(id);
+            service.announce(id, entry.seq).await;
         }
         Ok(saved)
     }
@@ -191,7 +191,7 @@ impl Session {
             if let Some(due) = after.item.due_at.filter(|due| {
                 before.is_none_or(|item| item.due_at != Some(*due) || *due <= self.service.now())
             }) {
-                parts.alarm.set(self.id, due, self.service.now());
+                self.service.set_alarm(Due::Run(self.id), due).await;
             }
             let after = Arc::new(after);
             if parts.warm && after.run.expires_at().is_none() {

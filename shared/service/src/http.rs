@@ -1,115 +1,68 @@
-//! Extractors that authenticate and parse a request. Every rejection is a problem document.
-
-use std::collections::HashMap;
+//! Extractors that parse a request, and give what [`Routes`](crate::Routes) found of its caller.
+//! Every rejection is a problem document.
 
 use axum::{
-    Router,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{Method, StatusCode, Uri, header, request::Parts},
+    http::{StatusCode, header, request::Parts},
 };
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
-use sprag_protocol::{RunId, SandboxId, api::MAX_BODY};
+use sprag_protocol::{
+    RunId, SandboxId,
+    api::{BUNDLE_TYPE, Bundle, MAX_BODY},
+};
 
-use crate::{Caller, Error, Service};
+use crate::{Caller, Error, Person, Service};
 
 /// An oversized body is read this far and dropped, so that its sender gets the reply, not a reset.
 const MOST_DRAINED: usize = 32 << 20;
 
-/// Gives routes their service, and errors for the requests that match none.
-pub fn serve(routes: Router<Service>, service: Service) -> Router {
-    let no_route = async |uri: Uri| Error::not_found(format!("there is no route {}", uri.path()));
-    let no_method = async |method: Method, uri: Uri| {
-        Error::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
-    };
-    routes.fallback(no_route).method_not_allowed_fallback(no_method).with_state(service)
-}
-
-fn forbidden(detail: &str) -> Error {
-    Error::new(StatusCode::FORBIDDEN, detail)
-}
-
-impl FromRequestParts<Service> for Caller {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, Error> {
-        let unauthorized = |detail| Error::new(StatusCode::UNAUTHORIZED, detail);
-        let header = parts
-            .headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.split_once(' '));
-        let (_, token) = header
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or_else(|| unauthorized("there is no token; send `Authorization: Bearer TOKEN`"))?;
-        service
-            .parts
-            .tokens
-            .identify(token.trim())
-            .ok_or_else(|| unauthorized("the token is not one of this deployment's"))
-    }
-}
-
-/// The name of a caller who is not a sandbox.
-pub struct Person(pub String);
-
-impl FromRequestParts<Service> for Person {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, Error> {
-        match Caller::from_request_parts(parts, service).await? {
-            Caller::Person(name) => Ok(Self(name)),
-            Caller::Sandbox(..) => {
-                Err(forbidden("a sandbox's token opens only its own orders, picks and reports"))
-            }
-        }
-    }
-}
-
-/// The `{run}` of the path, and who asks for it. A person may give any unique prefix of its id;
-/// a sandbox may name only its own run.
+/// The `{run}` of the path, and who asks for it.
 pub struct OnRun(pub RunId, pub Caller);
-
-impl FromRequestParts<Service> for OnRun {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, Error> {
-        let caller = Caller::from_request_parts(parts, service).await?;
-        let Path(path) =
-            Path::<HashMap<String, String>>::from_request_parts(parts, service).await?;
-        let run = match &caller {
-            Caller::Person(_) => service.resolve(&path["run"]).await?,
-            Caller::Sandbox(own, _) if path["run"].parse() == Ok(*own) => *own,
-            Caller::Sandbox(..) => return Err(forbidden("this token is for another run")),
-        };
-        Ok(Self(run, caller))
-    }
-}
 
 /// The `{run}` of the path, and the name of the person who asks for it.
 pub struct PersonOnRun(pub RunId, pub String);
 
-impl FromRequestParts<Service> for PersonOnRun {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, Error> {
-        let Person(name) = Person::from_request_parts(parts, service).await?;
-        Ok(Self(OnRun::from_request_parts(parts, service).await?.0, name))
-    }
-}
-
 /// The `{run}` of the path, and which of its sandboxes is calling.
 pub struct SandboxOnRun(pub RunId, pub SandboxId);
 
-impl FromRequestParts<Service> for SandboxOnRun {
-    type Rejection = Error;
+/// The `Idempotency-Key` header, if it is there.
+pub struct IdempotencyKey(pub Option<Vec<u8>>);
 
-    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, Error> {
-        match OnRun::from_request_parts(parts, service).await? {
-            OnRun(run, Caller::Sandbox(_, sandbox)) => Ok(Self(run, sandbox)),
-            OnRun(_, Caller::Person(_)) => {
-                Err(forbidden("only a sandbox's own token opens this route"))
+macro_rules! authorised {
+    ($($type:ty: $found:pat => $value:expr,)*) => {$(
+        impl FromRequestParts<Service> for $type {
+            type Rejection = Error;
+
+            async fn from_request_parts(parts: &mut Parts, _: &Service) -> Result<Self, Error> {
+                match (parts.extensions.get::<Caller>(), parts.extensions.get::<RunId>()) {
+                    $found => Ok($value),
+                    _ => Err(Error::forbidden("this route is not for this caller")),
+                }
             }
         }
+    )*};
+}
+
+authorised! {
+    Caller: (Some(caller), _) => caller.clone(),
+    Person: (Some(Caller::Person(person)), _) => person.clone(),
+    OnRun: (Some(caller), Some(run)) => Self(*run, caller.clone()),
+    PersonOnRun: (Some(Caller::Person(person)), Some(run)) => Self(*run, person.name.clone()),
+    SandboxOnRun: (Some(Caller::Sandbox(run, sandbox)), _) => Self(*run, *sandbox),
+}
+
+impl FromRequestParts<Service> for IdempotencyKey {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Service) -> Result<Self, Error> {
+        Ok(Self(
+            parts
+                .headers
+                .get("idempotency-key")
+                .map(|key| key.as_bytes().to_vec())
+                .filter(|key| !key.is_empty()),
+        ))
     }
 }
 
@@ -178,6 +131,36 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<Service> for Body<T, L
     async fn from_request(request: Request, service: &Service) -> Result<Self, Error> {
         let Bytes(body) = Bytes::<LIMIT>::from_request(request, service).await?;
         parse(&body).map(Self)
+    }
+}
+
+/// A workflow: one file, or a [`Bundle`] of several.
+pub struct WorkflowFile {
+    bundled: bool,
+    body: Vec<u8>,
+}
+
+impl FromRequest<Service> for WorkflowFile {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, service: &Service) -> Result<Self, Error> {
+        let media = request.headers().get(header::CONTENT_TYPE);
+        let bundled =
+            media.is_some_and(|media| media.as_bytes().starts_with(BUNDLE_TYPE.as_bytes()));
+        Ok(Self { bundled, body: Bytes::<MAX_BODY>::from_request(request, service).await?.0 })
+    }
+}
+
+impl WorkflowFile {
+    /// Its files. A lone one goes by `name`.
+    pub fn bundle(&self, name: &str) -> Result<Bundle, Error> {
+        if self.bundled {
+            return parse(&self.body);
+        }
+        let text = str::from_utf8(&self.body).map_err(|why| {
+            Error::invalid(format!("the file is not UTF-8 ({why}); save it as UTF-8"))
+        })?;
+        Ok(Bundle::of(&format!("{name}.yaml"), text))
     }
 }
 

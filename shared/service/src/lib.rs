@@ -1,20 +1,27 @@
 //! What every function does: load a run, step it, save it, and perform what the step asked for.
 //!
-//! Start at [`Service::apply`]. [`http`] has the extractors that authenticate and parse a request,
-//! and [`lambda`] makes a service from a function's environment.
+//! Start at [`Service::apply`]. [`Routes`] says who may call what, and [`http`] has the extractors
+//! that parse a request.
 
 mod alarm;
 mod apply;
 mod cache;
 mod error;
+mod feed;
 mod history;
 pub mod http;
-pub mod lambda;
+mod openapi;
 mod orphans;
+mod people;
 mod perform;
+mod records;
+mod replay;
+mod routes;
+mod secrets;
 mod snapshot;
 mod start;
 mod tokens;
+mod transcript;
 mod wait;
 mod wake;
 mod workflows;
@@ -22,13 +29,17 @@ mod workflows;
 use std::{sync::Arc, time::Duration};
 
 use chrono::SubsecRound;
-use sprag_protocol::Time;
+use sprag_protocol::{Time, settings::Settings};
 use sprag_sandbox::Driver;
 use sprag_store::Store;
 
 pub use self::{
     alarm::Alarm,
     error::Error,
+    feed::Feed,
+    people::Person,
+    routes::{Access, Operation, Routes},
+    secrets::Secrets,
     snapshot::Snapshot,
     tokens::{Caller, Tokens},
 };
@@ -39,6 +50,12 @@ pub struct Parts {
     pub store: Store,
     /// Who may call.
     pub tokens: Tokens,
+    /// The deployment file.
+    pub settings: Arc<Settings>,
+    /// Where secrets are read from.
+    pub secrets: Secrets,
+    /// How watchers are reached.
+    pub feed: Feed,
     /// Where sandboxes run. Without one, no workflow with a workspace can start.
     pub driver: Option<Driver>,
     /// What makes due work prompt. The sweep alone makes it certain.
@@ -58,6 +75,9 @@ impl Parts {
         Self {
             store,
             tokens,
+            settings: Arc::default(),
+            secrets: Secrets::Environment,
+            feed: Feed::default(),
             driver: None,
             alarm: Alarm::None,
             warm: false,

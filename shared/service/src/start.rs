@@ -27,8 +27,7 @@ impl Service {
                 Sha256::new().chain_update(name).chain_update("\n").chain_update(key).finalize();
             uuid::Builder::from_custom_bytes(hash[..16].try_into().expect("16 bytes")).into_uuid()
         }));
-        let (mut origin, mut terms) =
-            (Origin { id, volumes: String::new(), local: None }, Terms::default());
+        let (mut origin, mut terms) = (Origin { id, ..Origin::default() }, Terms::default());
         if let Some(driver) = self.parts.driver.as_ref().filter(|_| definition.has_workspace()) {
             driver.settle(request.local, &mut origin, &mut terms);
         }

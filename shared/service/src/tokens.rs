@@ -3,6 +3,8 @@ use sha2::Sha256;
 use sprag_protocol::{RunId, SandboxId};
 use subtle::ConstantTimeEq;
 
+use crate::Person;
+
 const SANDBOX_PREFIX: &str = "sandbox.";
 
 /// Makes and checks bearer tokens.
@@ -14,8 +16,8 @@ pub struct Tokens {
 /// Who holds a token.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Caller {
-    /// A person or their program, by the token's name.
-    Person(String),
+    /// A person or their program.
+    Person(Person),
     /// One generation of one workspace's sandbox, in one run.
     Sandbox(RunId, SandboxId),
 }
@@ -46,7 +48,7 @@ impl Tokens {
             !expected.is_empty() && bool::from(expected.as_bytes().ct_eq(token.as_bytes()))
         };
         if is(&self.admin) {
-            return Some(Caller::Person("admin".to_owned()));
+            return Some(Caller::Person(Person::admin()));
         }
         let mut claims = token.strip_prefix(SANDBOX_PREFIX)?.split('.');
         let run = claims.next()?.parse().ok()?;

@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 use futures::StreamExt;
-use sprag_protocol::{RunId, Time};
+use sprag_protocol::Time;
 use sprag_run::{Input, Known};
-use sprag_store::RunItem;
+use sprag_store::{Due, RunItem};
 
 use crate::{Error, Service, apply::Session, snapshot::Loaded};
 
@@ -18,7 +18,7 @@ impl Service {
         let due = self.parts.store.due(time, MOST_PER_SHARD).await?;
         let count = due.len();
         futures::stream::iter(due)
-            .for_each_concurrent(AT_ONCE, |(_, id)| self.wake(id, reclaim))
+            .for_each_concurrent(AT_ONCE, async |(_, what)| _ = self.wake(what, reclaim).await)
             .await;
         Ok(count)
     }
@@ -28,15 +28,18 @@ impl Service {
         Ok(!self.parts.store.due(time, 1).await?.is_empty())
     }
 
-    /// Does whatever one run is due for. Harmless when it is due for nothing.
-    pub async fn wake(&self, id: RunId, reclaim: bool) {
-        let mut session = self.session(id, Known::default());
-        match self.uninterrupted(id, async move { session.wake(reclaim).await }).await {
-            Err(error) if error.status() != StatusCode::NOT_FOUND => {
-                tracing::error!(run = %id, %error, "a run could not be woken")
+    /// Does whatever one run or record is due for, and says whether that went well. Harmless when it
+    /// is due for nothing.
+    pub async fn wake(&self, what: Due, reclaim: bool) -> bool {
+        let woken = match &what {
+            Due::Run(id) => {
+                let mut session = self.session(*id, Known::default());
+                self.uninterrupted(*id, async move { session.wake(reclaim).await }).await
             }
-            _ => {}
-        }
+            Due::Record(partition, sort) => self.wake_record(partition, sort).await,
+        };
+        let failure = woken.err().filter(|error| error.status() != StatusCode::NOT_FOUND);
+        failure.inspect(|error| tracing::error!(?what, %error, "it could not be woken")).is_none()
     }
 }
 
@@ -74,7 +77,9 @@ impl Session {
                 self.write(Some(&loaded.item), after).await.map(drop)
             }
             due_at => {
-                due_at.inspect(|due| self.service.parts.alarm.set(self.id, *due, now));
+                if let Some(due) = due_at {
+                    self.service.set_alarm(Due::Run(self.id), due).await;
+                }
                 Ok(())
             }
         }

@@ -33,8 +33,27 @@ pub enum Listing {
     Waiting,
 }
 
+/// Something that `wake` has work to do on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Due {
+    /// A run.
+    Run(RunId),
+    /// A record, by its partition and its name.
+    Record(String, String),
+}
+
 pub(crate) fn shard(id: &str) -> String {
     id.chars().take(1).collect()
+}
+
+/// Spreads records evenly, by FNV-1a.
+pub(crate) fn shard_of(partition: &str, sort: &str) -> String {
+    let hash = partition
+        .bytes()
+        .chain(sort.bytes())
+        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    format!("{:x}", (hash >> 16) % 16)
 }
 
 /// Sorts by time, and differs between runs.
@@ -71,12 +90,18 @@ impl Store {
         Ok(runs)
     }
 
-    /// Runs that are due by `time`, earliest first: up to `most` from each shard.
-    pub async fn due(&self, time: Time, most: usize) -> Result<Vec<(Time, RunId)>, Error> {
+    /// What is due by `time`, earliest first: up to `most` from each shard.
+    pub async fn due(&self, time: Time, most: usize) -> Result<Vec<(Time, Due)>, Error> {
         let items = self.every_shard(most, |shard| {
             self.in_shard(DUE, shard, "#key <= :key", number(time.timestamp_millis()))
         });
-        let read = |item: &Item| Ok((item.time(DUE.key).unwrap_or(time), run_of(item)?));
+        let read = |item: &Item| {
+            let (partition, sort) = (item.text("pk")?, item.text("sk")?);
+            let due = partition
+                .parse()
+                .map_or_else(|_| Due::Record(partition.to_owned(), sort.to_owned()), Due::Run);
+            Ok((item.time(DUE.key).unwrap_or(time), due))
+        };
         let mut runs = items.await?.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
         runs.sort();
         Ok(runs)

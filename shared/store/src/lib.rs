@@ -7,13 +7,15 @@
 //! | a run's id | `value#DIGEST#PART` | a large value |
 //! | `definition#HASH` | `bundle#PART` | a workflow's files |
 //! | `workflow#NAME` | `name` | the hash that the name points to |
+//! | anything else | anything | a [`Record`] |
 //!
-//! Only run items and names ever change. Every read of the table is consistent; an index may lag.
+//! Pages, values and definitions never change. Every read of the table is consistent; an index may lag.
 
 mod blobs;
 mod history;
 mod indexes;
 mod item;
+mod records;
 mod runs;
 mod table;
 
@@ -21,7 +23,8 @@ use aws_sdk_dynamodb::{Client, error::DisplayErrorContext};
 
 pub use self::{
     history::Order,
-    indexes::Listing,
+    indexes::{Due, Listing},
+    records::{Record, Span},
     runs::{RunItem, Saved},
 };
 
@@ -50,7 +53,7 @@ pub enum Error {
     #[error("this was stored in format {0} by a newer sprag; upgrade to read it")]
     Newer(u64),
     /// A run does not fit in an item.
-    #[error("the run's state would be {0} bytes compressed, which is more than an item holds")]
+    #[error("it would be {0} bytes compressed, which is more than an item holds")]
     TooLarge(usize),
 }
 

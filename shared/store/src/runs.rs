@@ -67,6 +67,10 @@ impl Store {
             .with("started", Some(text(position(started_at, run.id))))
             .with("waiting", waiting_since.map(|since| text(position(since, run.id))))
             .with("due_at", run.due_at.map(|due| number(due.timestamp_millis())));
+        self.put_if(item, expected).await
+    }
+
+    pub(crate) async fn put_if(&self, item: Item, expected: u64) -> Result<Saved, Error> {
         let request = self.client.put_item().table_name(&self.table).set_item(Some(item.0));
         let request = match expected {
             0 => request.condition_expression("attribute_not_exists(pk)"),
@@ -83,7 +87,7 @@ impl Store {
             {
                 Ok(Saved::Raced)
             }
-            Err(error) => Err(failed_to("save a run")(error)),
+            Err(error) => Err(failed_to("save an item")(error)),
         }
     }
 

@@ -47,7 +47,7 @@ impl Cluster {
         let settings = json!({
             "kubernetes": {
                 "namespace": namespace, "sprag_image": "localhost/sprag:test", "pull_policy": "Never", "idle_seconds": 0,
-                "pod": { "image": "localhost/agents:test", "cpu": "500m", "memory": "1Gi" },
+                "pod": { "image": "localhost/agents:test", "cpu": "400m", "memory": "1Gi" },
                 "egress": [format!("{}/32", lab.host)],
             },
             "models": { "scripted": { "secret": "model", "url": model.url() } },
@@ -142,10 +142,9 @@ impl Drop for Cluster {
                 .output()
         };
         if std::thread::panicking() {
-            for arguments in [
-                &["get", "pods,pvc,events"][..],
-                &["logs", "--all-containers", "-l", "sprag.dev/run"],
-            ] {
+            for arguments in
+                [&["get", "pods,pvc"][..], &["logs", "--all-containers", "-l", "sprag.dev/run"]]
+            {
                 eprintln!("{}", String::from_utf8_lossy(&kubectl(arguments).unwrap().stdout));
             }
         }

@@ -166,7 +166,13 @@ impl Lab {
             .program(SPRAG)
             .args(["dev", "--port", "0"])
             .args(flags)
-            .stderr(fs::File::options().create(true).append(true).open(self.root.join("dev.log")).unwrap())
+            .stderr(
+                fs::File::options()
+                    .create(true)
+                    .append(true)
+                    .open(self.root.join("dev.log"))
+                    .unwrap(),
+            )
             .spawn()
             .unwrap();
         let server = eventually("sprag dev", async || {
@@ -258,9 +264,10 @@ impl Lab {
 }
 
 impl Drop for Lab {
-    fn drop(&mut self) { self.pull_the_plug();
-if std::thread::panicking() {
-    eprint!("{}", fs::read_to_string(self.root.join("dev.log")).unwrap_or_default());
-}
+    fn drop(&mut self) {
+        self.pull_the_plug();
+        if std::thread::panicking() {
+            eprint!("{}", fs::read_to_string(self.root.join("dev.log")).unwrap_or_default());
+        }
     }
 }

@@ -51,6 +51,20 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
+/// Each function's name and routes.
+pub fn functions() -> Vec<(&'static str, sprag_service::Routes)> {
+    vec![
+        ("start", sprag_start::routes()),
+        ("pick", sprag_pick::routes()),
+        ("poll", sprag_poll::routes()),
+        ("gate-answer", sprag_gate_answer::routes()),
+        ("report", sprag_report::routes()),
+        ("manage", sprag_manage::routes()),
+        ("github-webhook", sprag_github_webhook::routes()),
+        ("live", sprag_live::routes()),
+    ]
+}
+
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -12,13 +12,23 @@ use crate::{
     yaml::{Entry, Node},
 };
 
-pub(super) const KEYS: [&str; 8] =
-    ["name", "description", "input", "params", "context", "events", "agents", "output"];
+pub(super) const KEYS: [&str; 10] = [
+    "name",
+    "description",
+    "input",
+    "params",
+    "context",
+    "events",
+    "agents",
+    "output",
+    "triggers",
+    "limits",
+];
 
 const SENDERS: [(&str, Senders); 4] = [
     ("agent", Senders::Only(Party::Agent)),
     ("gate", Senders::Only(Party::Gate)),
-    ("github", Senders::Nobody),
+    ("github", Senders::Github),
     ("chart", Senders::Nobody),
 ];
 
@@ -41,6 +51,7 @@ impl Builder<'_, '_> {
             let agent = self.agent(entry);
             self.chart.agents.insert(entry.key.clone(), agent);
         }
+        self.limits(root);
         self.chart.output = root.get("output").map(|node| self.template(node, &site));
     }
 

@@ -89,7 +89,8 @@ impl Kit {
     }
 
     pub fn begin(&mut self, input: Value) -> Result<bool, Refusal> {
-        let origin = Origin { id: RunId(Default::default()), volumes: "/work".into(), local: None };
+        let origin =
+            Origin { id: RunId(Default::default()), volumes: "/work".into(), ..Origin::default() };
         self.apply(|values| Input::Start {
             origin,
             input: values.record(object(input)).unwrap(),

@@ -10,7 +10,7 @@ use sprag_protocol::{
 const LONGEST_CALL_MS: i32 = i32::MAX;
 
 /// The environment that gives it one model, by way of the custodian, and no other traffic.
-pub(super) fn environment(
+pub fn environment(
     model: &Model,
     thinking: Option<&str>,
     stand_in: &StandIn,

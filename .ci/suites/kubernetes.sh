@@ -46,3 +46,11 @@ in_cluster() {
   "$TEST_CLUSTER" exec sh -c \
     'SPRAG_TEST_KUBECONFIG=$KUBECONFIG SPRAG_TEST_HOST_IP=$TEST_CLUSTER_HOST_IP exec "$@"' sh "$@"
 }
+
+suite_kubernetes() {
+  opencode
+  cargo test --quiet --package sprag --test e2e --no-run
+  cluster_up "$CARGO_TARGET_DIR/debug/sprag"
+  ignored kubernetes in_cluster
+  cluster_down
+}

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
-use axum::Router;
+
 use lambda_http::Error;
 use sprag_sandbox::{Driver, Local};
 use sprag_store::Store;
 
-use crate::{Parts, Service, Tokens, http};
+use sprag_service::{Parts, Routes, Service, Tokens};
 
 /// Serves one function's routes until Lambda ends the process.
-pub async fn serve(routes: Router<Service>) -> Result<(), Error> {
-    lambda_http::run(http::serve(routes, service().await?)).await
+pub async fn serve(routes: Routes) -> Result<(), Error> {
+    lambda_http::run(routes.serve(service().await?)).await
 }
 
 /// Sets up logging, and makes a service from the function's environment.

@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+suite_terminal() {
+  debian tmux tmux
+  ignored terminal offline
+}

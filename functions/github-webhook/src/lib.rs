@@ -1,0 +1,8 @@
+//! The github-webhook function.
+
+use sprag_service::Routes;
+
+/// This function's routes.
+pub fn routes() -> Routes {
+    Routes::default()
+}

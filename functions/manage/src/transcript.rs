@@ -1,0 +1,5 @@
+use sprag_service::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

@@ -1,0 +1,3 @@
+//! How each named runner is set up.
+
+pub(super) mod opencode;

@@ -1,0 +1,34 @@
+//! `limits`.
+
+use super::Builder;
+use crate::yaml::Node;
+
+const KEYS: [&str; 5] = ["dollars", "tokens", "turns", "dollars_per_day", "concurrent_runs"];
+
+impl Builder<'_, '_> {
+    pub fn limits(&mut self, root: &Node) {
+        let Some(node) = root.get("limits") else { return };
+        self.reader().keys(node, &KEYS);
+        let [dollars, tokens, turns, dollars_per_day, concurrent_runs] = KEYS.map(|key| {
+            let written = node.get(key)?;
+            let (value, whole) = (
+                self.fixed(written).filter(|value| !value.is_null())?,
+                !key.starts_with("dollars"),
+            );
+            let number =
+                value.as_f64().filter(|number| *number > 0.0 && (!whole || number.fract() == 0.0));
+            if number.is_none() {
+                let kind = if whole { "a whole number" } else { "a number" };
+                self.reader()
+                    .refuse(&written.at, format!("`{key}` must be {kind} above 0, not {value}"));
+            }
+            number
+        });
+        let whole = |number: Option<f64>| number.map(|number| number as u64);
+        let limits = &mut self.chart.limits;
+        (limits.run.dollars, limits.run.tokens, limits.run.turns) =
+            (dollars, whole(tokens), whole(turns));
+        (limits.dollars_per_day, limits.concurrent_runs) =
+            (dollars_per_day, whole(concurrent_runs));
+    }
+}

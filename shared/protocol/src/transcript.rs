@@ -1,0 +1,1 @@
+//! What agents and commands say and do.

@@ -1,0 +1,1 @@
+//! Taking a run's steps again, from its history.

@@ -1,0 +1,1 @@
+//! Proving, testing and drawing workflows.

@@ -1,0 +1,1 @@
+//! The template, and the functions as AWS calls them.

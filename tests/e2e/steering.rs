@@ -1,0 +1,1 @@
+//! Messages, stops and pauses, and terminals that wait for a person.
