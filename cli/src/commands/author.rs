@@ -6,7 +6,7 @@ use clap::Subcommand;
 
 use crate::{
     args::{Globals, Input, Params},
-    simulate, workflow,
+    look, simulate, workflow,
 };
 
 #[derive(Subcommand)]
