@@ -13,12 +13,15 @@ mod deployment;
 mod dev;
 mod doctor;
 mod follow;
+mod github;
 mod look;
+mod mend;
 mod pairs;
 mod run;
 mod settings;
 mod simulate;
 mod terminal;
+mod worker;
 mod workflow;
 
 use std::process::ExitCode;

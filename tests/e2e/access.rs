@@ -40,7 +40,7 @@ fn let_in(method: &str, path: &str) -> &'static str {
         ("GET", "{pick}" | "live") => "own read start answer steer admin limited",
         ("GET", "orders") | ("POST", "picks" | "reports" | "transcript" | "credentials") => "own",
         ("POST", "runs") => "start admin limited",
-        ("POST", "{gate}") => "answer admin limited",
+        ("POST", "{gate}" | "{id}") => "answer admin limited",
         ("POST", "cancel" | "attach" | "steer" | "resume" | "retry") => "steer admin limited",
         ("PUT", "{name}" | "{queue}") | ("POST", "migrate") => "admin limited",
         (_, "{queue}" | "tasks" | "{task}") => "work admin limited",

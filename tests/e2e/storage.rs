@@ -18,7 +18,7 @@ use sprag_protocol::{
 };
 use sprag_run::{Input, Known, step};
 use sprag_service::{Parts, Service, Tokens};
-use sprag_store::Store;
+use sprag_store::{Listing, Store};
 
 use crate::support::{NOTES, says};
 
@@ -221,4 +221,27 @@ async fn an_overdue_timer_fires_before_the_step_that_finds_it() {
             .await;
     *bench.now.lock().unwrap() += TimeDelta::hours(2);
     says(note(&service, run, 1, "late".into()).await.unwrap_err(), "the run is done");
+}
+
+#[tokio::test]
+async fn a_schedule_starts_one_run_at_its_time_and_none_while_that_is_live() {
+    let bench = Bench::new().await;
+    let service = bench.service(false);
+    let hourly = format!("{NOTES}triggers: [cron: '0 * * * *']");
+    service.push(&Bundle::of("notes.yaml", &hourly), Some("notes")).await.unwrap();
+    let runs = async || {
+        service.list(Listing::Runs { workflow: None, status: None }, None, 9).await.unwrap().items
+    };
+    for (hours, count) in [(0, 0), (3, 1), (1, 1)] {
+        bench.sweep_after(hours * 3600).await;
+        assert_eq!(runs().await.len(), count);
+    }
+    service
+        .apply(runs().await[0].id, Input::Cancel { by: "ada".into() }, Known::default())
+        .await
+        .unwrap();
+    bench.sweep_after(3600).await;
+    assert_eq!(runs().await.len(), 2);
+    service.push(&Bundle::of("notes.yaml", NOTES), Some("notes")).await.unwrap();
+    assert_eq!([bench.sweep_after(3600).await, bench.sweep_after(3600).await], [1, 0]);
 }

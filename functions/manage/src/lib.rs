@@ -1,5 +1,6 @@
 //! Workflows, listings, tokens, and what people do to runs.
 
+mod queues;
 mod replay;
 mod runs;
 mod steer;
@@ -25,6 +26,7 @@ pub fn routes() -> Routes {
     [
         workflows::routes,
         runs::routes,
+        queues::routes,
         replay::routes,
         steer::routes,
         transcript::routes,

@@ -23,6 +23,13 @@ pub fn routes() -> Routes {
         .get("/v1/runs/{run}/history", read, "Read a run's steps", history)
         .get("/v1/runs/{run}/diff", read, "Read the change under review", diff)
         .post("/v1/runs/{run}/cancel", steer, "End a run", cancel)
+        .post("/v1/runs/{run}/retry", steer, "Go on from a run's failure", retry)
+        .post(
+            "/v1/runs/{run}/migrate",
+            Access::Person(Scope::Admin),
+            "Move a run to another definition",
+            migrate,
+        )
         .post("/v1/runs/{run}/attach", steer, "Keep a workspace awake for a shell", attach)
 }
 
@@ -56,12 +63,25 @@ impl Paging<String> {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Which {
+    after: Option<String>,
+    limit: Option<usize>,
+    workflow: Option<String>,
+    status: Option<api::Status>,
+}
+
 async fn list(
     State(service): State<Service>,
     person: Person,
-    Query(paging): Query<Paging<String>>,
+    Query(Which { after, limit, workflow, status }): Query<Which>,
 ) -> Result<Json<Page<api::Run>>, Error> {
-    Ok(Json(paging.of(&service, &person, Listing::Runs).await?))
+    let listing = Listing::Runs {
+        workflow: workflow.map(|name| format!("{name:.65}")),
+        status: status.map(|status| status.to_string()),
+    };
+    Ok(Json(Paging { after, limit }.of(&service, &person, listing).await?))
 }
 
 async fn gates(
@@ -122,4 +142,21 @@ async fn attach(
     Ok(Json(
         service.apply(id, Input::Attach { request, by }, Known::default()).await?.view().await?,
     ))
+}
+
+async fn retry(
+    State(service): State<Service>,
+    PersonOnRun(id, _): PersonOnRun,
+    person: Person,
+    Body(request): Body<api::Retry>,
+) -> Result<Json<api::Run>, Error> {
+    Ok(Json(service.retry(id, request, person).await?.view().await?))
+}
+
+async fn migrate(
+    State(service): State<Service>,
+    PersonOnRun(id, by): PersonOnRun,
+    Body(request): Body<api::Migrate>,
+) -> Result<Json<api::Run>, Error> {
+    Ok(Json(service.migrate(id, request, by).await?.view().await?))
 }

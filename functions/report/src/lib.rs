@@ -1,9 +1,13 @@
-//! Takes what sandboxes send in.
+//! Takes what sandboxes and workers send in.
 
+mod tasks;
 mod transcript;
 
 use axum::{Json, extract::State};
-use sprag_protocol::sandbox::{MAX_REPORT, Orders, Report};
+use sprag_protocol::{
+    github::{Lent, Need},
+    sandbox::{MAX_REPORT, Orders, Report},
+};
 use sprag_run::{Input, Known, Seen};
 use sprag_service::{
     Access, Error, Routes, Service,
@@ -14,6 +18,13 @@ use sprag_service::{
 pub fn routes() -> Routes {
     Routes::default()
         .post("/v1/runs/{run}/reports", Access::Sandbox, "Report from a sandbox", report)
+        .post(
+            "/v1/runs/{run}/credentials",
+            Access::Sandbox,
+            "Mint a token for a repository",
+            credentials,
+        )
+        .merge(tasks::routes())
         .merge(transcript::routes())
 }
 
@@ -32,4 +43,12 @@ async fn report(
     Ok(Json(
         after.read(|run, definition, known| run.orders(definition, &known.values, sandbox)).await?,
     ))
+}
+
+async fn credentials(
+    State(service): State<Service>,
+    SandboxOnRun(run, sandbox): SandboxOnRun,
+    Body(need): Body<Need>,
+) -> Result<Json<Lent>, Error> {
+    Ok(Json(service.lend_token(run, sandbox, need).await?))
 }

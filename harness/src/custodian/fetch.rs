@@ -49,7 +49,7 @@ async fn fetch(
         ("info/refs", Some("service=git-upload-pack")) if !headers.contains_key(FRESH_HEADER) => {
             let update =
                 ["fetch", "--quiet", "--prune", "--", &repo.url, "+refs/heads/*:refs/heads/*"];
-            let update = logins.lend(git::outward(Some(&path), update), &repo.url).await;
+            let update = logins.lend(git::outward(Some(&path), update), &repo.url, false).await;
             git::run(update.map_err(failed)?).await.map_err(failed)?;
         }
         ("info/refs", Some("service=git-upload-pack")) | ("git-upload-pack", None) => {}

@@ -170,7 +170,7 @@ impl Repositories {
                 "--",
             ];
             let push = outward(Some(&path), flags.into_iter().chain([repo.url.as_str(), &refspec]));
-            let output = git::attempt(self.logins.lend(push, &repo.url).await?).await?;
+            let output = git::attempt(self.logins.lend(push, &repo.url, true).await?).await?;
             let (printed, complaint) =
                 (String::from_utf8_lossy(&output.stdout), git::complaint(&output.stderr));
             if output.status.success() {
@@ -203,7 +203,7 @@ async fn clone(
 ) -> anyhow::Result<()> {
     let mut clone = outward(None, ["clone", "--bare", "--quiet", "--template=", "--", &repo.url]);
     clone.arg(path);
-    git::run(logins.lend(clone, &repo.url).await?).await?;
+    git::run(logins.lend(clone, &repo.url, false).await?).await?;
     let resolve = async |name: &str| {
         git::run(inward(
             path,
@@ -225,7 +225,7 @@ async fn clone(
             Some(base) => base,
             None => {
                 let fetch = outward(Some(path), ["fetch", "--quiet", "--", &repo.url, name]);
-                git::run(logins.lend(fetch, &repo.url).await?)
+                git::run(logins.lend(fetch, &repo.url, false).await?)
                     .await
                     .with_context(|| format!("it has no `{name}`"))?;
                 resolve("FETCH_HEAD").await.with_context(|| format!("`{name}` is not a commit"))?

@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    InvocationId, Object, RunId, Time, WorkspaceId, is_default,
+    InvocationId, Object, RunId, Time, WorkspaceId,
+    github::Subject,
+    is_default,
     usage::{Limits, Usage},
+    worker::Pending,
 };
 
 /// The most bytes that a request body may hold.
@@ -107,6 +110,24 @@ pub struct Resume {
     pub limits: Limits,
 }
 
+/// The body of a request to go on from a failure.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    /// The run's `seq` as the sender saw it. With it, a late repeat never retries a later failure.
+    pub seq: Option<u64>,
+    /// The hash of a mended definition to go on with.
+    pub definition: Option<String>,
+}
+
+/// The body of a request to move a run to another definition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Migrate {
+    /// Its hash; else the one that the workflow's name points to.
+    pub definition: Option<String>,
+}
+
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -169,6 +190,18 @@ pub struct Run {
     /// The workspaces that still have a volume.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workspaces: Vec<Workspace>,
+    /// Its tasks for outside workers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<Pending>,
+    /// The runs that it has started, until each has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<RunId>,
+    /// The run that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<RunId>,
+    /// Its issue or pull request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
     /// What its agents have used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,

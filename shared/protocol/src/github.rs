@@ -89,3 +89,38 @@ pub const SIGNALS: [&str; 9] = [
     "merged",
     "closed",
 ];
+
+/// Why something that was said on GitHub moved nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WhyNot {
+    /// A review names a commit that is no longer the one under review.
+    EarlierCommit(String),
+    /// Its author has reviewed since.
+    Overtaken,
+    /// A command was written before its gate was announced.
+    Unannounced,
+    /// A command came while no gate was open.
+    NoGate,
+    /// The run ended first.
+    Ended,
+    /// The run refused it, in these words.
+    Refused(String),
+}
+
+/// A custodian's request for a token to one of its workspace's repositories.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Need {
+    /// The repository's URL.
+    pub url: String,
+    /// Whether it is for a push.
+    pub write: bool,
+}
+
+/// The reply to a [`Need`].
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Lent {
+    /// The token, unless the repository is not one of the App's.
+    pub token: Option<String>,
+}

@@ -13,6 +13,7 @@ pub mod steer;
 pub mod transcript;
 pub mod turn;
 pub mod usage;
+pub mod worker;
 pub mod workspace;
 
 pub use ids::{InvocationId, RunId, SandboxId, WorkspaceId};

@@ -77,6 +77,9 @@ pub struct Limits {
     /// In turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turns: Option<u64>,
+    /// The dollars that its workflow's runs may have spent in a day, for this one to go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dollars_per_day: Option<f64>,
 }
 
 /// What a workflow's file says of `limits`.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use sprag_chart::{Arrival, Definition, Event, Invoke, Place, Progress, Record, Values, unknown};
-use sprag_protocol::{InvocationId, api};
+use sprag_protocol::{InvocationId, Object, api};
 
 use crate::{Name, Refusal, Run, Settled, step::Stepper};
 
@@ -65,16 +65,28 @@ impl Stepper<'_> {
         let Some(index) = self.run.gates.iter().position(named) else {
             return self.answer_again(id, visit, &fingerprint);
         };
+        let data = self.known.values.object(data)?;
+        self.send_through(index, format!("gate:{id}"), event, data, Some(fingerprint))
+    }
+
+    /// Closes the visit of the open gate at `index` with an event.
+    pub fn send_through(
+        &mut self,
+        index: usize,
+        sender: String,
+        event: &str,
+        data: Object,
+        fingerprint: Option<String>,
+    ) -> Result<(), Refusal> {
         let gate = self.run.gates.remove(index);
-        let (place, _) = self.run.locate(self.definition, &gate);
-        let sender = format!("gate:{id}");
+        let (place, id) = self.run.locate(self.definition, &gate);
         let (machine, values) = (&self.run.machine, &mut self.known.values);
         let chart = machine.chart(self.definition, place);
         let accepts = |values: &Values| machine.allowed(self.definition, values, place, &sender);
         let Some(declared) = chart.declared(place.state, event) else {
             return Err(Refusal::invalid(unknown("event", event, accepts(values)?)));
         };
-        let admitted = declared.data.admit(values.object(data)?);
+        let admitted = declared.data.admit(data);
         let mut data = values.record(
             admitted.map_err(|why| Refusal::invalid(format!("bad data for `{event}`: {why}")))?,
         )?;
@@ -89,8 +101,7 @@ impl Stepper<'_> {
                 }
             }));
         }
-        self.settled
-            .push(Settled { fingerprint: Some(fingerprint), ..Settled::bare(Name::Visit(visit)) });
+        self.settled.push(Settled { fingerprint, ..Settled::bare(Name::Visit(gate.visit)) });
         self.deliver(Arrival::Sent(place, sent))
     }
 
@@ -128,7 +139,7 @@ impl Stepper<'_> {
     /// Gives a new visit to each gate that has opened, taken an answer, or seen its commit change.
     pub fn track_gates(&mut self) {
         let mut before = std::mem::take(&mut self.run.gates);
-        let active = self.run.is_active();
+        let active = self.run.is_under_way();
         let Run { machine, gates, visits, waiting_since, .. } = &mut *self.run;
         for invocation in machine
             .invocations

@@ -15,40 +15,26 @@ const MOST_DEATHS: u32 = 5;
 const MOST_LOSSES: u32 = 5;
 
 impl Stepper<'_> {
-    pub fn performed(
+    /// Takes in how an attempt to start, stop or remove a sandbox went.
+    pub fn sandbox_performed(
         &mut self,
-        task: u64,
-        attempt: u32,
+        effect: &Effect,
+        workspace: WorkspaceId,
         outcome: &Performed,
     ) -> Result<(), Refusal> {
-        let again = matches!(outcome, Performed::Later(_));
-        let Some(task) =
-            self.run.outbox.finish(task, attempt, again, self.now, self.run.id().0.as_bytes()[0])
-        else {
-            return Ok(());
-        };
-        let workspace = task.sandbox.workspace;
-        let waiting = match (task.effect, outcome) {
-            (Effect::Start, Performed::Refused(reason)) => {
+        let Some(sandbox) = self.run.sandbox_mut(workspace) else { return Ok(()) };
+        sandbox.waiting = None;
+        match (effect, outcome) {
+            (Effect::Start(_), Performed::Refused(reason)) => {
                 return self.lose(workspace, reason, true);
             }
-            (Effect::Start, Performed::Lost(reason)) => return self.lose(workspace, reason, false),
-            (Effect::Start, Performed::Started { volume }) => {
-                self.run
-                    .sandbox_mut(workspace)
-                    .into_iter()
-                    .for_each(|sandbox| sandbox.volume = Some(volume.clone()));
-                None
+            (Effect::Start(_), Performed::Lost(reason)) => {
+                return self.lose(workspace, reason, false);
             }
-            (Effect::Start, Performed::Later(reason)) => Some(reason.clone()),
-            (Effect::Remove, _) if !again => {
-                self.run.forget(workspace);
-                None
-            }
-            _ => None,
-        };
-        if let Some(sandbox) = self.run.sandbox_mut(workspace) {
-            sandbox.waiting = waiting;
+            (Effect::Start(_), Performed::Later(reason)) => sandbox.waiting = Some(reason.clone()),
+            (_, Performed::Started { volume }) => sandbox.volume = Some(volume.clone()),
+            (Effect::Remove(_), Performed::Done) => self.run.forget(workspace),
+            _ => {}
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sprag_chart::{Record, Stored, Values, digest};
+use sprag_chart::{Definition, Record, Stored, Values, digest};
 use sprag_protocol::{InvocationId, Time, WorkspaceId, api, steer::Outcome, turn::Receipt};
 
 use crate::{Input, Need, Refusal};
@@ -40,6 +40,8 @@ pub enum Name {
     Pick(InvocationId, u32),
     /// An intervention, by a digest of its key.
     Steer(u64),
+    /// A worker task's lease, by its key; 0 stands for a person.
+    Lease(InvocationId, u64),
 }
 
 /// How a visit or a pick ended.
@@ -69,6 +71,8 @@ impl Settled {
 pub struct Known {
     /// Large values.
     pub values: Values,
+    /// Definitions other than the run's own, by hash.
+    pub definitions: HashMap<String, Arc<Definition>>,
     /// What history says of each name that was looked up.
     pub settled: HashMap<Name, Option<Settled>>,
 }

@@ -5,9 +5,10 @@ use sprag_protocol::{
     InvocationId, SandboxId, api, is_default,
     sandbox::{Checkout, Health, News},
     steer::{Action, Message, Steer},
+    worker::Word,
 };
 
-use crate::Performed;
+use crate::{Heard, Performed, WorkerInput};
 
 /// Everything that can move a run. Each names what it settles, so a repeat changes nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +94,40 @@ pub enum Input {
         /// How it is.
         health: Health,
     },
+    /// A slot has been given to the run.
+    Admit {},
+    /// A child run has ended.
+    Child {
+        /// The invocation that started it.
+        invocation: InvocationId,
+        /// Its id, status and output.
+        output: Stored,
+    },
+    /// A worker or a person acts on a task.
+    Work {
+        /// Which.
+        task: InvocationId,
+        /// How.
+        input: WorkerInput,
+        /// Who.
+        by: String,
+    },
+    /// Something was said on one of its subjects.
+    Github(Heard),
+    /// Goes on from a failure.
+    Retry {
+        /// What is asked.
+        request: api::Retry,
+        /// Who asks.
+        by: String,
+    },
+    /// Moves to another definition.
+    Migrate {
+        /// Its hash.
+        definition: String,
+        /// Who asks.
+        by: String,
+    },
     /// A person intervenes.
     Steer {
         /// How.
@@ -128,6 +163,28 @@ pub struct Terms {
     /// How long a pod stays with nothing to do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_seconds: Option<u32>,
+    /// For its children's sandboxes, where it has none of its own.
+    #[serde(skip_serializing_if = "api::LocalOptions::is_empty")]
+    pub local: api::LocalOptions,
+    /// What its parent passes down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// The delivery that started it, which it must not also hear.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<String>,
+}
+
+/// What a child run knows of its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parent {
+    /// The invocation that started it.
+    pub invocation: InvocationId,
+    /// How many runs are above it.
+    pub depth: u32,
+    /// The workflow whose day it counts towards.
+    pub account: String,
+    /// That day's limit.
+    pub dollars_per_day: f64,
 }
 
 /// A [`Checkout`] as a run holds it.
@@ -174,6 +231,9 @@ impl Input {
                 | Self::Attach { .. }
                 | Self::Steer { .. }
                 | Self::Resume { .. }
+                | Self::Retry { .. }
+                | Self::Migrate { .. }
+                | Self::Work { input: WorkerInput::ByHand { .. }, .. }
         )
     }
 
@@ -197,6 +257,33 @@ impl Input {
             Self::Steer { action, turn, message: Message { key, by, text, .. } } => json!({
                 "steer": { "key": key, "action": action, "turn": turn, "text": values.get(text)?, "by": by }
             }),
+            Self::Work {
+                task,
+                input: WorkerInput::Say { word: Word::Complete(output), .. },
+                by,
+            } => {
+                json!({ "work": { "task": task, "output": values.get(output)?, "by": by } })
+            }
+            Self::Work { task, input: WorkerInput::ByHand { output, reason }, by } => {
+                json!({ "work": { "task": task, "output": values.get(output)?, "reason": reason, "by": by } })
+            }
+            Self::Work { task, input: WorkerInput::Say { word, .. }, by } => {
+                json!({ "work": { "task": task, "word": word, "by": by } })
+            }
+            Self::Work { task, by, .. } => {
+                json!({ "work": { "task": task, "word": "take", "by": by } })
+            }
+            Self::Child { invocation, output } => {
+                json!({ "child": { "invocation": invocation, "output": values.get(output)? } })
+            }
+            Self::Performed { task, attempt, outcome: Performed::Output(output) } => {
+                json!({ "performed": { "task": task, "attempt": attempt, "outcome": { "output": values.get(output)? } } })
+            }
+            Self::Github(heard) => {
+                let mut view = json!(heard);
+                view["fields"] = values.get(&heard.fields)?.clone();
+                json!({ "github": view })
+            }
             plain => json!(plain),
         })
     }

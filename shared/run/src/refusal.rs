@@ -40,6 +40,8 @@ pub enum Need {
     Value(String),
     /// What history says of this name, if anything.
     Settled(Name),
+    /// The definition with this hash.
+    Definition(String),
 }
 
 impl Refusal {

@@ -7,12 +7,16 @@ use sprag_protocol::{
 
 use crate::{
     Terms,
+    call::Calling,
     conversation::Conversation,
     gate::Gate,
+    github::OnGithub,
     job::Job,
-    outbox::Outbox,
+    limits::{Budget, Slot},
+    outbox::{Lane, Outbox},
     sandbox::{Review, Sandbox},
     turn::Turn,
+    worker::WorkerTask,
 };
 
 /// How long an ended run is kept.
@@ -60,6 +64,19 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) jobs: Vec<Job>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) calls: Vec<Calling>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tasks: Vec<WorkerTask>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) budget: Budget,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) slot: Slot,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) github: OnGithub,
+    /// The last step before its latest retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retried: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) sandboxes: Vec<Sandbox>,
     /// Workspaces lost since one was last filled.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -88,6 +105,7 @@ impl Run {
     ) -> Self {
         let (halted, ended_at, gates, waiting_since, turns, conversations) = Default::default();
         let (jobs, sandboxes, last_review, outbox) = Default::default();
+        let (calls, tasks, budget, slot, github, retried) = Default::default();
         Self {
             seq: 0,
             started_at: now,
@@ -107,6 +125,12 @@ impl Run {
             turns,
             conversations,
             jobs,
+            calls,
+            tasks,
+            budget,
+            slot,
+            github,
+            retried,
             sandboxes,
             last_review,
             outbox,
@@ -129,6 +153,7 @@ impl Run {
             (Some(Halted::Cancelled), _) => Status::Cancelled,
             (Some(Halted::Failed(_)), _) | (_, Some(End::Failed(_))) => Status::Failed,
             (_, Some(End::Done(_))) => Status::Done,
+            (None, None) if self.slot == Slot::Queued => Status::Queued,
             (None, None) if self.paused.is_some() => Status::Paused,
             (None, None) => Status::Active,
         }
@@ -138,31 +163,50 @@ impl Run {
         !self.status().is_over()
     }
 
+    /// Whether it has begun and not ended.
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.is_active() && self.slot != Slot::Queued
+    }
+
+    /// What its deployment and its parent decided for it.
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
     /// The timer to fire before anything else is done at `now`.
     pub fn overdue_timer(&self, now: Time) -> Option<TimerId> {
         self.next_timer().filter(|(_, due)| *due <= now).map(|(id, _)| id)
     }
 
     fn next_timer(&self) -> Option<(TimerId, Time)> {
-        self.machine.next_timer().filter(|_| self.is_active())
+        self.machine.next_timer().filter(|_| self.is_under_way())
     }
 
     /// When it next needs a step that nobody will ask for, or else deleting.
     pub fn due_at(&self) -> Option<Time> {
         let timer = self.next_timer().map(|(_, due)| due);
         let sandboxes = self.sandboxes.iter().filter_map(Sandbox::due_at);
-        sandboxes.chain(timer).chain(self.outbox.due_at()).chain(self.expires_at()).min()
+        let tasks = self.tasks.iter().map(|task| task.deadline().0);
+        sandboxes
+            .chain(tasks)
+            .chain(timer)
+            .chain(self.outbox.due_at())
+            .chain(self.expires_at())
+            .min()
     }
 
     /// When it is to be deleted. Only a run that has ended and left nothing behind is.
     pub fn expires_at(&self) -> Option<Time> {
-        self.ended_at.filter(|_| self.sandboxes.is_empty()).map(|ended| ended + RETENTION)
+        self.ended_at
+            .filter(|_| self.sandboxes.is_empty() && self.outbox.is_empty())
+            .map(|ended| ended + RETENTION)
     }
 
     /// The sandboxes that should be running now.
     pub fn running_sandboxes(&self) -> impl Iterator<Item = SandboxId> {
-        let started =
-            |sandbox: &&Sandbox| sandbox.is_awake() && !self.outbox.has(sandbox.workspace);
+        let started = |sandbox: &&Sandbox| {
+            sandbox.is_awake() && self.outbox.count(Lane::Workspace(sandbox.workspace)) == 0
+        };
         self.sandboxes.iter().filter(started).map(Sandbox::id)
     }
 

@@ -4,7 +4,8 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use sprag_chart::{Progress, Stored, Workspace};
 use sprag_protocol::{
-    InvocationId, SandboxId, Time, WorkspaceId, is_default, sandbox::Again, usage::Usage,
+    InvocationId, SandboxId, Time, WorkspaceId, api::Status, is_default, sandbox::Again,
+    usage::Usage,
 };
 
 use crate::{Effect, Refusal, Run, step::Stepper};
@@ -128,7 +129,7 @@ impl Run {
         let Some(sandbox) = self.sandbox_mut(workspace) else { return };
         (sandbox.life, sandbox.waiting) = (Life::Asleep, None);
         let id = sandbox.id();
-        self.outbox.add(Effect::Stop, id, now);
+        self.outbox.add(Effect::Stop(id), now);
         for turn in
             self.turns.iter_mut().filter(|turn| turn.speaker.workspace == workspace && turn.begun)
         {
@@ -148,6 +149,9 @@ impl Stepper<'_> {
     }
 
     pub fn track_sandboxes(&mut self) {
+        if self.run.status() == Status::Queued {
+            return;
+        }
         for workspace in self.run.machine.workspaces.clone() {
             let open = self.run.is_active() && workspace.place.is_some();
             if self.run.sandbox_mut(workspace.id).is_none() {
@@ -208,7 +212,7 @@ impl Stepper<'_> {
                 sandbox.life = Life::Awake { stopping: Vec::new(), sleep_at: None };
                 let (id, spent) = (sandbox.id(), std::mem::take(&mut sandbox.spent));
                 self.run.spent = self.run.spent + spent;
-                self.run.outbox.add(Effect::Start, id, now);
+                self.run.outbox.add(Effect::Start(id), now);
             }
             Life::Awake { stopping, sleep_at } => {
                 *sleep_at = idle
@@ -233,17 +237,17 @@ impl Stepper<'_> {
             Life::Removing => return,
             _ if id.generation == 0 => return self.run.forget(workspace.id),
             Life::Asleep if keep => None,
-            Life::Awake { .. } if keep => Some(Effect::Stop),
-            _ => Some(Effect::Remove),
+            Life::Awake { .. } if keep => Some(Effect::Stop(id)),
+            _ => Some(Effect::Remove(id)),
         };
         sandbox.waiting = None;
-        sandbox.life = if effect == Some(Effect::Remove) {
+        sandbox.life = if effect == Some(Effect::Remove(id)) {
             Life::Removing
         } else {
             Life::Kept(now + KEPT_FOR)
         };
         if let Some(effect) = effect {
-            self.run.outbox.add(effect, id, now);
+            self.run.outbox.add(effect, now);
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use sprag_chart::{Stored, digest};
 use sprag_protocol::{
-    InvocationId, api,
+    InvocationId,
     sandbox::Again,
     steer::{Action, Message, Outcome},
 };
@@ -33,7 +33,7 @@ impl Stepper<'_> {
         turn: Option<InvocationId>,
         message: Message<Stored>,
     ) -> Result<(), Refusal> {
-        let Message { key, by, .. } = &message;
+        let key = &message.key;
         let says = self
             .known
             .values
@@ -47,6 +47,17 @@ impl Stepper<'_> {
         } else if self.run.steered(self.known, key)?.is_some() {
             return Ok(());
         }
+        self.intervene(action, turn, message)
+    }
+
+    /// Carries out an intervention that is known to be new.
+    pub fn intervene(
+        &mut self,
+        action: Action,
+        turn: Option<InvocationId>,
+        message: Message<Stored>,
+    ) -> Result<(), Refusal> {
+        let Message { key, by, .. } = &message;
         let open: Vec<_> = self
             .run
             .open_turns()
@@ -102,16 +113,5 @@ impl Stepper<'_> {
             self.run.await_stop(workspace, id, self.now);
             self.run.turn_mut(id).expect("the turn is open").run_again(Again::Resume);
         }
-    }
-
-    pub fn resume(&mut self, _: &api::Resume) -> Result<(), Refusal> {
-        if !self.run.is_active() {
-            return Err(Refusal::Conflict(format!(
-                "the run has already ended as {}",
-                self.run.status()
-            )));
-        }
-        self.run.paused = None;
-        Ok(())
     }
 }

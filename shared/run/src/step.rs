@@ -2,7 +2,9 @@ use serde_json::{Value, json};
 use sprag_chart::{Arrival, Definition, Halt, Step, digest};
 use sprag_protocol::Time;
 
-use crate::{Entry, Input, Known, Refusal, Run, Settled, Task, hold, run::Halted};
+use crate::{
+    Effect, Entry, Input, Known, Need, Performed, Refusal, Run, Settled, Task, hold, run::Halted,
+};
 
 /// The result of a step that changed something. All of it is saved by one write.
 #[derive(Clone, Debug)]
@@ -39,17 +41,46 @@ pub fn step(
         ),
         (None, _) => return Err(Refusal::Unknown("there is no such run".into())),
     };
-    let mut stepper =
-        Stepper { run: &mut run, definition, known, now, feed: Vec::new(), settled: Vec::new() };
+    let target = match input {
+        Input::Retry { request, .. } if run.has_retried(request) => return Ok(None),
+        Input::Retry { request, .. } => request.definition.as_ref(),
+        Input::Migrate { definition, .. } => Some(definition),
+        _ => None,
+    };
+    let target = target.filter(|hash| **hash != definition.hash).map(|hash| {
+        known
+            .definitions
+            .get(hash)
+            .cloned()
+            .ok_or_else(|| Refusal::Needs(Need::Definition(hash.clone())))
+    });
+    let target = target.transpose()?;
+    target.iter().try_for_each(|target| run.migrate(definition, target))?;
+    let definition = target.as_deref().unwrap_or(definition);
+
+    let in_wake = matches!(input, Input::Wake { .. });
+    let mut stepper = Stepper {
+        run: &mut run,
+        definition,
+        known,
+        now,
+        feed: Vec::new(),
+        settled: Vec::new(),
+        in_wake,
+    };
     match (stepper.apply(input).and_then(|()| stepper.reconcile()), before) {
         (Err(Refusal::Invalid { cause, .. }), Some(before)) if !input.is_request() => {
             stepper.run.clone_from(before);
+            // Else the task would be performed again, and fail the run again, for ever.
+            if let Input::Performed { task, attempt, .. } = input {
+                stepper.run.outbox.finish(*task, *attempt, &Performed::Done, now, 0);
+            }
             stepper.fail(cause)?;
         }
         (result, _) => result?,
     }
-    let Stepper { feed, settled, .. } = stepper;
-    let tasks = run.outbox.lease(now);
+    let Stepper { feed, settled, in_wake, .. } = stepper;
+    let tasks = run.outbox.lease(now, in_wake);
     if before == Some(&run) && feed.is_empty() {
         return Ok(None);
     }
@@ -76,17 +107,22 @@ pub(crate) struct Stepper<'a> {
     pub now: Time,
     pub feed: Vec<Value>,
     pub settled: Vec<Settled>,
+    /// Whether `wake` is taking this step, and so can be leased slow tasks.
+    in_wake: bool,
 }
 
 impl Stepper<'_> {
     fn apply(&mut self, input: &Input) -> Result<(), Refusal> {
         match input {
-            Input::Start { input, .. } if self.run.seq == 0 => {
+            Input::Start { input, terms, .. } if self.run.seq == 0 => {
+                terms.delivery.iter().for_each(|delivery| _ = self.first_sight(delivery));
                 let admitted = self.definition.root().input.admit(self.known.values.object(input)?);
                 let admitted =
                     admitted.map_err(|why| Refusal::invalid(format!("bad input: {why}")))?;
                 let input = self.known.values.record(admitted)?;
-                self.drive(|step| step.start(input).map(|()| None))
+                self.drive(|step| step.start(input).map(|()| None))?;
+                self.queue();
+                Ok(())
             }
             Input::Start { input, .. } if self.known.fingerprint(&[], input)? == self.run.start => {
                 Ok(())
@@ -118,10 +154,39 @@ impl Stepper<'_> {
             }
             Input::Performed { task, attempt, outcome } => self.performed(*task, *attempt, outcome),
             Input::Found { sandbox, health } => self.found(*sandbox, health),
+            Input::Admit {} => self.admit_run(),
+            Input::Child { invocation, output } => self.child_ended(*invocation, output),
+            Input::Work { task, input, by } => self.work(*task, input, by),
+            Input::Github(heard) => self.hear(heard),
+            Input::Retry { .. } => self.retry(),
+            Input::Migrate { .. } if self.run.is_active() => self.drive(|_| Ok(None)),
+            Input::Migrate { .. } => Err(Refusal::Conflict(format!(
+                "the run has already ended as {}",
+                self.run.status()
+            ))),
             Input::Steer { action, turn, message } => self.steer(*action, *turn, message.clone()),
             Input::Resume { request, .. } => self.resume(request),
             Input::Attach { request, .. } => self.attach(request),
             Input::Timer { .. } | Input::Cancel { .. } | Input::Wake { .. } => Ok(()),
+        }
+    }
+
+    fn performed(&mut self, task: u64, attempt: u32, outcome: &Performed) -> Result<(), Refusal> {
+        let seed = self.run.id().0.as_bytes()[0];
+        let Some(Task { effect, .. }) =
+            self.run.outbox.finish(task, attempt, outcome, self.now, seed)
+        else {
+            return Ok(());
+        };
+        self.in_wake = effect.is_slow() && !matches!(outcome, Performed::Deferred(_));
+        match &effect {
+            Effect::Start(id) | Effect::Stop(id) | Effect::Remove(id) => {
+                self.sandbox_performed(&effect, id.workspace, outcome)
+            }
+            Effect::Invoke(id) => self.invoked(*id, outcome),
+            Effect::Status => self.announced(outcome),
+            Effect::Tally => self.tallied(outcome),
+            _ => Ok(()),
         }
     }
 
@@ -144,9 +209,13 @@ impl Stepper<'_> {
         &mut self,
         begin: impl FnOnce(&mut Step) -> Result<Option<Arrival>, Halt>,
     ) -> Result<(), Refusal> {
-        if !self.run.is_active() {
-            return Ok(());
-        }
+        if self.run.is_active() { self.drive_even_if_ended(begin) } else { Ok(()) }
+    }
+
+    pub fn drive_even_if_ended(
+        &mut self,
+        begin: impl FnOnce(&mut Step) -> Result<Option<Arrival>, Halt>,
+    ) -> Result<(), Refusal> {
         let Run { machine, turns, conversations, .. } = &mut *self.run;
         let mut step = Step::new(machine, self.definition, &mut self.known.values, self.now);
         step.spoken =
@@ -166,14 +235,22 @@ impl Stepper<'_> {
     fn reconcile(&mut self) -> Result<(), Refusal> {
         self.enforce_deadlines()?;
         self.end_lapsed_attachments();
-        self.answer_holds()?;
-        self.track_turns();
-        self.track_jobs();
-        self.track_gates();
-        self.track_sandboxes();
-        if !self.run.is_active() {
-            self.run.ended_at.get_or_insert(self.now);
+        self.time_out_tasks()?;
+        loop {
+            self.answer_holds()?;
+            self.track_turns();
+            self.track_jobs();
+            self.track_calls();
+            self.track_tasks()?;
+            self.track_gates();
+            if !self.use_what_was_heard()? {
+                break;
+            }
         }
+        self.enforce_limits();
+        self.track_sandboxes();
+        self.wind_up();
+        self.track_status();
         Ok(())
     }
 }

@@ -57,7 +57,7 @@ impl Turn {
 impl Run {
     /// Whether this invocation is still to be carried out.
     pub(crate) fn wants(&self, id: InvocationId) -> bool {
-        self.is_active()
+        self.is_under_way()
             && self
                 .machine
                 .invocation(id)
@@ -155,6 +155,7 @@ impl Stepper<'_> {
                 && let Some(speaker) = Speaker::at(&run.machine, self.definition, place, name)
             {
                 run.converse(id, speaker.clone(), *continues);
+                run.budget.turns += 1;
                 let (again, hold, messages, spent) = Default::default();
                 run.turns.push(Turn {
                     id,

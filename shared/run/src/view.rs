@@ -44,6 +44,10 @@ impl Run {
                 .iter()
                 .filter_map(|sandbox| self.workspace_view(definition, sandbox))
                 .collect(),
+            tasks: self.pending_tasks(definition),
+            children: self.children(),
+            parent: self.origin().parent,
+            subject: self.subject().cloned(),
             usage: self.usage(),
             started_at: self.started_at,
         })

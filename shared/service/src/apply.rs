@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, Time};
 use sprag_run::{Input, Known, Moved, Refusal, Run, Task, step};
-use sprag_store::{Due, RunItem, Saved};
+use sprag_store::{Due, Listed, RunItem, Saved};
 use tracing::Instrument;
 
 use crate::{
@@ -85,10 +85,7 @@ impl Session {
     pub async fn apply(&mut self, input: &Input) -> Result<bool, Error> {
         let (mut races, mut timers) = (0, 0);
         loop {
-            let loaded = match self.loaded.clone() {
-                Some(loaded) => loaded,
-                None => self.reload().await?,
-            };
+            let loaded = self.current().await?;
             let now = self.service.now();
             let timer = loaded
                 .run
@@ -101,7 +98,19 @@ impl Session {
                     self.service.supply(&loaded, need, &mut self.known).await?
                 }
                 Ok(Some(moved)) => {
-                    match self.save(Some(&loaded), loaded.definition.clone(), moved).await? {
+                    let definition = self
+                        .known
+                        .definitions
+                        .get(&moved.run.definition)
+                        .unwrap_or(&loaded.definition);
+                    let late = timer
+                        .as_ref()
+                        .and(loaded.run.due_at())
+                        .map(|due| (now - due).num_milliseconds());
+                    late.inspect(
+                        |timer_lateness_ms| tracing::info!(target: "metric", timer_lateness_ms),
+                    );
+                    match self.save(Some(&loaded), definition.clone(), moved).await? {
                         Saved::Yes if timer.is_some() => timers += 1,
                         Saved::Yes => return Ok(true),
                         Saved::Raced => self.back_off(&mut races).await?,
@@ -115,6 +124,14 @@ impl Session {
         }
     }
 
+    /// The run as this request last saw it, or else as it is now.
+    pub async fn current(&mut self) -> Result<Arc<Loaded>, Error> {
+        match self.loaded.clone() {
+            Some(loaded) => Ok(loaded),
+            None => self.reload().await,
+        }
+    }
+
     pub async fn reload(&mut self) -> Result<Arc<Loaded>, Error> {
         let loaded =
             self.service.load(self.id).await?.ok_or_else(|| no_run(&self.id.to_string()))?;
@@ -124,7 +141,7 @@ impl Session {
     }
 
     async fn back_off(&mut self, races: &mut u32) -> Result<(), Error> {
-        tracing::debug!(races, "lost a race");
+        tracing::info!(target: "metric", lost_races = 1);
         *races += 1;
         if *races > MOST_RACES {
             return Err(Error::new(
@@ -168,6 +185,7 @@ impl Session {
         let item = RunItem { id, seq: run.seq, state: encoded, tail, due_at };
         let saved = self.write(before, Loaded { run, item, definition }).await?;
         if saved == Saved::Yes {
+            tracing::info!(target: "metric", steps = 1);
             tracing::debug!(seq = entry.seq, states = ?entry.states, "stepped");
             self.known
                 .settled
@@ -183,10 +201,14 @@ impl Session {
         let (parts, runs) = (&self.service.parts, &self.service.cache.runs);
         runs.forget(&self.id);
         let expected = before.map_or(0, |item| item.seq);
-        let saved = parts
-            .store
-            .save(&after.item, expected, after.run.started_at, after.run.waiting_since)
-            .await?;
+        let (Loaded { run, definition, .. }, status) = (&after, after.run.status().to_string());
+        let listed = Listed {
+            workflow: &definition.root().name,
+            status: &status,
+            started_at: run.started_at,
+            waiting_since: run.waiting_since,
+        };
+        let saved = parts.store.save(&after.item, expected, listed).await?;
         if saved == Saved::Yes {
             if let Some(due) = after.item.due_at.filter(|due| {
                 before.is_none_or(|item| item.due_at != Some(*due) || *due <= self.service.now())
@@ -206,10 +228,7 @@ impl Session {
     pub async fn finish(mut self, moved: Result<bool, Error>) -> Result<Snapshot, Error> {
         self.perform().await;
         let moved = moved?;
-        let loaded = match self.loaded.take() {
-            Some(loaded) => loaded,
-            None => self.reload().await?,
-        };
+        let loaded = self.current().await?;
         Ok(Snapshot { service: self.service, loaded, known: self.known, moved })
     }
 }

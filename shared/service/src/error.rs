@@ -45,6 +45,11 @@ impl Error {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{what} cannot be read: {cause}"))
     }
 
+    /// Whether the same request may yet work.
+    pub fn is_passing(&self) -> bool {
+        [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE].contains(&self.status())
+    }
+
     /// Its HTTP status.
     pub fn status(&self) -> StatusCode {
         StatusCode::from_u16(self.0.status).expect("it was made from a status")

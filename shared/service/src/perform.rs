@@ -3,83 +3,161 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use sprag_run::{Effect, Input, Performed, Task};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use serde_json::Value;
+use sprag_protocol::SandboxId;
+use sprag_run::{Call, Effect, Input, Performed, Task};
 use sprag_sandbox::{Error as DriverError, Start};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use crate::{Error, Snapshot, apply::Session, snapshot::Loaded};
 
-/// Leaves time to reply within API Gateway's 30 seconds. `wake` takes over what does not fit.
-const BUDGET: Duration = Duration::from_secs(12);
+/// No task is begun after this, and `wake` takes over. With the limits below, a function replies
+/// within API Gateway's 30 seconds, and every attempt ends well within its lease.
+const BEGIN_WITHIN: Duration = Duration::from_secs(8);
+const QUICK_LIMIT: Duration = Duration::from_secs(15);
+const SLOW_LIMIT: Duration = Duration::from_secs(32);
+
+/// What an attempt came to, before any output is held by the run.
+pub(crate) enum Attempted {
+    Gave(Value),
+    Went(Performed),
+}
+
+impl From<Performed> for Attempted {
+    fn from(outcome: Performed) -> Self {
+        Self::Went(outcome)
+    }
+}
 
 impl Session {
-    /// Performs each leased task, and saves its outcome as a further step. A failure here is not
-    /// the caller's, whose step is saved: the lease ends and the task is tried again.
+    /// Performs the leased tasks together, and saves each outcome as a further step. A failure here
+    /// is not the caller's, whose step is saved: the lease ends and the task is tried again.
     pub async fn perform(&mut self) {
-        let deadline = Instant::now() + BUDGET;
-        while let Some(task) = self.tasks.pop_front() {
-            let outcome = match timeout_at(deadline, self.attempt(&task)).await {
-                Ok(Ok(outcome)) => outcome,
-                Ok(Err(error)) => Performed::Later(error.to_string()),
-                Err(_) => {
-                    return tracing::warn!(
-                        ?task,
-                        "out of time; the task waits for its lease to end"
-                    );
-                }
-            };
-            if let Err(error) = self
-                .apply(&Input::Performed { task: task.id, attempt: task.attempt, outcome })
-                .await
-            {
-                return tracing::warn!(?task, %error, "the task's outcome was not saved");
-            }
-        }
-    }
-
-    async fn attempt(&self, task: &Task) -> Result<Performed, Error> {
-        let parts = &self.service.parts;
-        let (Some(driver), Some(loaded)) = (&parts.driver, self.loaded.clone()) else {
-            return Ok(Performed::Later("this function has no sandbox driver".into()));
-        };
-        if let Err(error) = driver.serves(loaded.run.origin()) {
-            return Ok(Performed::Later(error.to_string()));
-        }
-        let result = match task.effect {
-            Effect::Start => {
-                let mut snapshot = Snapshot {
+        let (began, mut attempts) = (Instant::now(), FuturesUnordered::new());
+        loop {
+            for task in std::mem::take(&mut self.tasks) {
+                let Ok(loaded) = self.current().await else { return };
+                let run = Snapshot {
                     service: self.service.clone(),
                     loaded,
                     known: self.known.clone(),
                     moved: false,
                 };
-                let orders = match snapshot
-                    .read(|run, definition, known| {
-                        run.orders(definition, &known.values, task.sandbox)
-                    })
+                attempts.push(tokio::spawn(run.attempt(task, began.elapsed() > BEGIN_WITHIN)));
+            }
+            let Some(attempt) = attempts.next().await else { return };
+            let Ok((task, Some(attempted))) = attempt else { continue };
+            let outcome = match attempted {
+                Attempted::Went(outcome) => outcome,
+                Attempted::Gave(output) => self
+                    .known
+                    .values
+                    .keep(output)
+                    .map_or_else(|why| Performed::Refused(why.to_string()), Performed::Output),
+            };
+            if let Err(error) = self
+                .apply(&Input::Performed { task: task.id, attempt: task.attempt, outcome })
+                .await
+            {
+                tracing::warn!(task = task.id, %error, "the task's outcome was not saved");
+            }
+        }
+    }
+}
+
+impl Snapshot {
+    /// Boxed, since performing can step other runs, and so perform again.
+    fn attempt(
+        mut self,
+        task: Task,
+        too_late: bool,
+    ) -> BoxFuture<'static, (Task, Option<Attempted>)> {
+        let attempt = async move {
+            let now = self.service.now();
+            if too_late {
+                return (task, Some(Performed::Deferred(now).into()));
+            }
+            tracing::info!(target: "metric", outbox_age_ms = (now - task.added).num_milliseconds());
+            let limit = if task.effect.is_slow() { SLOW_LIMIT } else { QUICK_LIMIT };
+            let attempted = timeout(limit, self.carry_out(&task)).await.ok();
+            if attempted.is_none() {
+                tracing::warn!(task = task.id, "out of time; the task waits for its lease to end");
+            }
+            (
+                task,
+                attempted.map(|result| {
+                    result.unwrap_or_else(|error| Performed::Later(error.to_string()).into())
+                }),
+            )
+        };
+        tracing::Instrument::in_current_span(attempt).boxed()
+    }
+
+    async fn carry_out(&mut self, task: &Task) -> Result<Attempted, Error> {
+        let (service, id) = (self.service.clone(), self.loaded.item.id);
+        match &task.effect {
+            Effect::Start(sandbox) | Effect::Stop(sandbox) | Effect::Remove(sandbox) => {
+                return Ok(self.drive(&task.effect, *sandbox).await?.into());
+            }
+            Effect::Invoke(invocation) => match self
+                .read(|run, definition, known| run.call(definition, &known.values, *invocation))
+                .await?
+            {
+                Some(Call::Http(request)) => {
+                    return service
+                        .send_http(request, format!("{id}-{invocation}"), task.lapsed)
+                        .await;
+                }
+                Some(Call::Github(request)) => {
+                    return self.act_on_github(request, *invocation, task).await;
+                }
+                Some(Call::Child(child)) => return self.start_child(child, *invocation).await,
+                None => {}
+            },
+            Effect::CancelChild(invocation) => self.cancel_child(*invocation).await?,
+            Effect::TellParent => self.tell_parent().await?,
+            Effect::Enqueue(ticket) => service.enqueue(id, ticket).await?,
+            Effect::Dequeue(ticket) => service.dequeue(id, ticket).await?,
+            Effect::AskForSlot => self.ask_for_slot().await?,
+            Effect::FreeSlot => self.free_slot().await?,
+            Effect::Tally => return self.tally().await.map(Attempted::Gave),
+            Effect::Status => return self.post_status(task).await,
+            Effect::Say { on, to, why } => return self.say(on, to, why, task).await,
+        }
+        Ok(Performed::Done.into())
+    }
+
+    async fn drive(&mut self, effect: &Effect, sandbox: SandboxId) -> Result<Performed, Error> {
+        let (parts, loaded) = (self.service.parts.clone(), self.loaded.clone());
+        let Loaded { run, definition, .. } = &*loaded;
+        let Some(driver) = &parts.driver else {
+            return Ok(Performed::Later("this function has no sandbox driver".into()));
+        };
+        let result = match (driver.serves(run.origin()), effect) {
+            (Err(other), _) => Err(other),
+            (_, Effect::Start(_)) => {
+                let orders = match self
+                    .read(|run, definition, known| run.orders(definition, &known.values, sandbox))
                     .await
                 {
                     Err(error) if error.status() == StatusCode::GONE => return Ok(Performed::Done),
                     orders => orders?,
                 };
-                let token = parts.tokens.for_sandbox(self.id, task.sandbox);
-                let Loaded { run, definition, .. } = &*snapshot.loaded;
-                driver
-                    .start(Start { run, definition, sandbox: task.sandbox, token, orders: &orders })
-                    .await
+                let token = parts.tokens.for_sandbox(run.id(), sandbox);
+                driver.start(Start { run, definition, sandbox, token, orders: &orders }).await
             }
-            Effect::Stop => driver.stop(self.id, task.sandbox).await.map(|()| None),
-            Effect::Remove => driver.remove(self.id, task.sandbox).await.map(|()| None),
+            (_, Effect::Stop(_)) => driver.stop(run.id(), sandbox).await.map(|()| None),
+            _ => driver.remove(run.id(), sandbox).await.map(|()| None),
         };
         Ok(match result {
             Ok(None) => Performed::Done,
             Ok(Some(volume)) => Performed::Started { volume },
             Err(DriverError::Lost(why)) => Performed::Lost(why),
-            Err(DriverError::Later(why)) => Performed::Later(why),
-            Err(DriverError::Refused(why)) if task.effect == Effect::Start => {
+            Err(DriverError::Refused(why)) if matches!(effect, Effect::Start(_)) => {
                 Performed::Refused(why)
             }
-            Err(DriverError::Refused(why)) => Performed::Later(why),
+            Err(DriverError::Later(why) | DriverError::Refused(why)) => Performed::Later(why),
         })
     }
 }

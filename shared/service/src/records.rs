@@ -4,7 +4,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use sprag_protocol::Time;
 use sprag_store::{Due, Record, Saved, Span};
 
-use crate::{Error, Service};
+use crate::{
+    Error, Service,
+    github::{INBOX, REDELIVERIES},
+    triggers::SCHEDULES,
+};
 
 /// A value, and the record that it was read from or will be written as.
 pub(crate) struct Held<T> {
@@ -87,7 +91,13 @@ impl Service {
     pub(crate) async fn wake_record(&self, partition: &str, sort: &str) -> Result<(), Error> {
         let Some(record) = self.parts.store.record(partition, sort).await? else { return Ok(()) };
         match record.due_at {
-            Some(due) if due <= self.now() => self.erase(&record).await.map(drop),
+            Some(due) if due <= self.now() => match partition.split('#').next().unwrap_or_default()
+            {
+                SCHEDULES => self.keep_schedule(record).await,
+                INBOX => self.process_delivery(record).await,
+                REDELIVERIES => self.redeliver(record).await,
+                _ => self.erase(&record).await.map(drop),
+            },
             later => {
                 if let Some(due) = later {
                     self.set_alarm(Due::Record(record.partition, record.sort), due).await;

@@ -61,7 +61,7 @@ impl Service {
     }
 
     /// Up to `most` runs after the position `after`, and the position to go on from. A run that
-    /// cannot be read is logged and left out, so that it hides no other.
+    /// cannot be read is listed as failed, with why, so that it hides no other.
     pub async fn list(
         &self,
         listing: Listing,
@@ -69,19 +69,29 @@ impl Service {
         most: usize,
     ) -> Result<api::Page<api::Run>, Error> {
         let mut found = self.parts.store.list(listing, after, most + 1).await?;
-        let next = (found.len() > most).then(|| found[most - 1].0.clone());
+        let next = (found.len() > most).then(|| found[most - 1].position.clone());
         found.truncate(most);
-        let views = found.iter().map(async |(_, id)| {
-            match async { self.look(*id).await?.view().await }.await {
-                Err(error) if error.status() != StatusCode::SERVICE_UNAVAILABLE => {
-                    tracing::error!(run = %id, %error, "a listed run cannot be read");
-                    Ok(None)
-                }
-                view => view.map(Some),
-            }
+        let views = found.iter().map(async |found| match async { self.look(found.id).await?.view().await }.await {
+    Ok(view) => Ok(Some(view)),
+    Err(error) if error.is_passing() => Err(error),
+    Err(error) if error.status() == StatusCode::NOT_FOUND => Ok(None),
+    Err(error) => {
+        tracing::info!(target: "metric", unreadable_runs = 1);
+        tracing::error!(run = %found.id, %error, "a listed run cannot be read");
+        let view = serde_json::json!({
+            "id": found.id, "workflow": found.workflow, "seq": 0, "status": "failed", "states": ["(unreadable)"], "context": {},
+            "gates": [], "output": null, "error": error.to_string(), "started_at": found.time(),
         });
+        Ok(serde_json::from_value(view).ok())
+    }
+});
         let items = futures::future::try_join_all(views).await?.into_iter().flatten().collect();
         Ok(api::Page { items, next })
+    }
+
+    /// Whether a run has yet to end, if there is such a run.
+    pub(crate) async fn is_live(&self, id: RunId) -> Result<Option<bool>, Error> {
+        Ok(self.load(id).await?.map(|loaded| !loaded.run.status().is_over()))
     }
 
     /// The run that an id, or a unique prefix of one, names.
@@ -127,6 +137,10 @@ impl Service {
         match need {
             Need::Settled(name) => {
                 drop(known.settled.insert(name, self.recall(&loaded.item, name).await?))
+            }
+            Need::Definition(hash) => {
+                let definition = self.workflow(&loaded.definition.root().name, Some(&hash)).await?;
+                known.definitions.insert(hash, definition);
             }
             Need::Value(digest) => {
                 let key = (loaded.item.id, digest);

@@ -38,6 +38,9 @@ impl Service {
             }
             Due::Record(partition, sort) => self.wake_record(partition, sort).await,
         };
+        if woken.as_ref().is_err_and(|error| error.status() == StatusCode::INTERNAL_SERVER_ERROR) {
+            tracing::info!(target: "metric", unreadable_runs = 1);
+        }
         let failure = woken.err().filter(|error| error.status() != StatusCode::NOT_FOUND);
         failure.inspect(|error| tracing::error!(?what, %error, "it could not be woken")).is_none()
     }
@@ -49,6 +52,7 @@ impl Session {
         let loaded = self.reload().await?;
         if loaded.run.expires_at().is_some_and(|expiry| expiry <= service.now()) {
             service.cache.values.clear();
+            service.release_subjects(&loaded.definition, &loaded.run).await?;
             return Ok(service.parts.store.purge(self.id).await?);
         }
         if let Some(driver) = &service.parts.driver {

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use sprag_chart::{Definition, shipped};
 use sprag_protocol::api::{self, Bundle};
 
-use crate::{Error, Service};
+use sprag_store::Span;
+
+use crate::{Error, Service, records::Held};
+
+const NAMES: &str = "workflows";
 
 impl Service {
     /// Compiles, checks and stores a definition. Given a `name`, which must be the workflow's own,
@@ -19,19 +23,38 @@ impl Service {
                 "the workflow's `name` is `{own}`, not `{name:.64}`; send it to /v1/workflows/{own}"
             )));
         }
-        self.parts
-            .store
-            .put_definition(
-                hash,
-                &serde_json::to_vec(&definition.bundle).expect("a bundle encodes"),
-            )
-            .await?;
+        for secret in definition.secrets() {
+            self.allow_secret(&secret.secret, &secret.url).map_err(Error::invalid)?;
+        }
+        // Children first, so that whoever finds a definition finds those that it starts.
+        let mut family = vec![&definition];
+        for index in 0.. {
+            let Some(parent) = family.get(index) else { break };
+            family.extend(&parent.children);
+        }
+        for one in family.into_iter().rev() {
+            self.parts
+                .store
+                .put_definition(
+                    &one.hash,
+                    &serde_json::to_vec(&one.bundle).expect("a bundle encodes"),
+                )
+                .await?;
+        }
         if name.is_some() {
             self.parts.store.name_workflow(own, hash).await?;
+            self.put(Held::new(NAMES, own, ())).await?;
+            self.register_triggers(&definition).await?;
         }
         let described = describe(&definition);
         self.cache.definitions.put(hash.clone(), Arc::new(definition));
         Ok(described)
+    }
+
+    /// The names of the pushed workflows, in order.
+    pub async fn workflow_names(&self) -> Result<Vec<String>, Error> {
+        let names = self.fetch_all::<()>(Span::all(NAMES), usize::MAX).await?;
+        Ok(names.into_iter().map(|name| name.record.sort).collect())
     }
 
     /// The workflow that a name points to.
@@ -40,11 +63,7 @@ impl Service {
     }
 
     /// The workflow `name`: its definition with this hash, or else its current one.
-    pub(crate) async fn workflow(
-        &self,
-        name: &str,
-        hash: Option<&str>,
-    ) -> Result<Arc<Definition>, Error> {
+    pub async fn workflow(&self, name: &str, hash: Option<&str>) -> Result<Arc<Definition>, Error> {
         let fits = |key: &&str| (1..=256).contains(&key.len());
         let hash = match hash {
             None if fits(&name) => self.parts.store.workflow(name).await?,

@@ -14,23 +14,48 @@ pub(crate) struct Index {
     pub name: &'static str,
     /// The sort key. A run that lacks it is not in the index.
     pub key: &'static str,
+    /// What it holds beside keys.
+    pub includes: &'static [&'static str],
 }
 
-const DUE: Index = Index { name: "due", key: "due_at" };
-const STARTED: Index = Index { name: "started", key: "started" };
-const WAITING: Index = Index { name: "waiting", key: "waiting" };
-const IDS: Index = Index { name: "ids", key: "pk" };
+const DUE: Index = Index { name: "due", key: "due_at", includes: &[] };
+const STARTED: Index = Index { name: "started", key: "started", includes: &["workflow", "status"] };
+const WAITING: Index = Index { name: "waiting", key: "waiting", includes: &[] };
+const IDS: Index = Index { name: "ids", key: "pk", includes: &[] };
 pub(crate) const INDEXES: [Index; 4] = [DUE, STARTED, WAITING, IDS];
 
 const SHARDS: &str = "0123456789abcdef";
 
 /// A list of runs.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Listing {
-    /// Every run, newest first.
-    Runs,
+    /// Newest first, and only those with this workflow and status where they are given.
+    Runs {
+        /// The workflow's name.
+        workflow: Option<String>,
+        /// The status.
+        status: Option<String>,
+    },
     /// Those with an open gate, longest waiting first.
     Waiting,
+}
+
+/// A run in a listing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Found {
+    /// Its place there.
+    pub position: String,
+    /// Its id.
+    pub id: RunId,
+    /// Its workflow's name, where the listing holds that.
+    pub workflow: String,
+}
+
+impl Found {
+    /// The time that its listing goes by.
+    pub fn time(&self) -> Option<Time> {
+        Time::from_timestamp_millis(i64::from_str_radix(self.position.get(..12)?, 16).ok()?)
+    }
 }
 
 /// Something that `wake` has work to do on.
@@ -72,15 +97,37 @@ impl Store {
         listing: Listing,
         after: Option<&str>,
         most: usize,
-    ) -> Result<Vec<(String, RunId)>, Error> {
+    ) -> Result<Vec<Found>, Error> {
         let forward = listing == Listing::Waiting;
         let (index, condition) =
             if forward { (WAITING, "#key > :key") } else { (STARTED, "#key < :key") };
         let after = after.unwrap_or(if forward { "0" } else { "g" });
+        let wanted = match &listing {
+            Listing::Runs { workflow, status } => vec![("workflow", workflow), ("status", status)],
+            Listing::Waiting => Vec::new(),
+        };
+        let wanted: Vec<_> =
+            wanted.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
+        let filter = wanted
+            .iter()
+            .map(|(name, _)| format!("#{name} = :{name}"))
+            .reduce(|all, one| all + " AND " + &one);
         let items = self.every_shard(most, |shard| {
-            self.in_shard(index, shard, condition, text(after)).scan_index_forward(forward)
+            let query =
+                self.in_shard(index, shard, condition, text(after)).scan_index_forward(forward);
+            wanted.iter().fold(
+                query.set_filter_expression(filter.clone()),
+                |query, (name, value)| {
+                    query
+                        .expression_attribute_names(format!("#{name}"), *name)
+                        .expression_attribute_values(format!(":{name}"), text(*value))
+                },
+            )
         });
-        let read = |item: &Item| Ok((item.text(index.key)?.to_owned(), run_of(item)?));
+        let read = |item: &Item| {
+            let workflow = item.text("workflow").unwrap_or_default().to_owned();
+            Ok(Found { position: item.text(index.key)?.to_owned(), id: run_of(item)?, workflow })
+        };
         let mut runs = items.await?.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
         runs.sort();
         if !forward {

@@ -124,13 +124,18 @@ impl Store {
         most: usize,
     ) -> Result<Vec<Item>, Error> {
         let (query, mut items, mut from) = (query.table_name(&self.table), Vec::new(), None);
+        let mut pages = 0;
         loop {
-            let limit = (most - items.len()).min(1000) as i32;
+            // The limit counts what is read before a filter, so one that passes little is given more.
+            let limit =
+                (most - items.len()).saturating_mul(1 << (2 * pages.min(5))).min(1000) as i32;
+            pages += 1;
             let page = query.clone().limit(limit).set_exclusive_start_key(from).send().await;
             let page = page.map_err(failed_to("query the table"))?;
             items.extend(page.items.into_iter().flatten().map(Item));
             from = page.last_evaluated_key;
             if from.is_none() || items.len() >= most {
+                items.truncate(most);
                 return Ok(items);
             }
         }

@@ -23,9 +23,9 @@ use aws_sdk_dynamodb::{Client, error::DisplayErrorContext};
 
 pub use self::{
     history::Order,
-    indexes::{Due, Listing},
+    indexes::{Due, Found, Listing},
     records::{Record, Span},
-    runs::{RunItem, Saved},
+    runs::{Listed, RunItem, Saved},
 };
 
 /// The table.

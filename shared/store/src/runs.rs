@@ -23,6 +23,19 @@ pub struct RunItem {
     pub due_at: Option<Time>,
 }
 
+/// What the listings know of a run. Each change to it costs a write to an index.
+#[derive(Clone, Copy, Debug)]
+pub struct Listed<'a> {
+    /// Its workflow's name.
+    pub workflow: &'a str,
+    /// Its status.
+    pub status: &'a str,
+    /// When it started.
+    pub started_at: Time,
+    /// Since when it has had an open gate.
+    pub waiting_since: Option<Time>,
+}
+
 /// How a conditional write went.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
@@ -53,9 +66,9 @@ impl Store {
         &self,
         run: &RunItem,
         expected: u64,
-        started_at: Time,
-        waiting_since: Option<Time>,
+        listed: Listed<'_>,
     ) -> Result<Saved, Error> {
+        let Listed { workflow, status, started_at, waiting_since } = listed;
         let body = compress(&[&run.state[..], b"\n", &run.tail].concat());
         if body.len() > LARGEST_BODY {
             return Err(Error::TooLarge(body.len()));
@@ -65,6 +78,8 @@ impl Store {
             .with("seq", Some(number(run.seq)))
             .with("shard", Some(text(shard(&run.id.to_string()))))
             .with("started", Some(text(position(started_at, run.id))))
+            .with("workflow", Some(text(workflow)))
+            .with("status", Some(text(status)))
             .with("waiting", waiting_since.map(|since| text(position(since, run.id))))
             .with("due_at", run.due_at.map(|due| number(due.timestamp_millis())));
         self.put_if(item, expected).await

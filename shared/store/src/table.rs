@@ -36,9 +36,15 @@ impl Store {
             request = request.attribute_definitions(attribute.build().expect(COMPLETE));
         }
         for index in INDEXES {
-            // Keys only, so that a step which moves no key writes to no index.
-            let projection =
-                Projection::builder().projection_type(ProjectionType::KeysOnly).build();
+            // Little more than keys, so that an ordinary step writes to no index.
+            let included = Some(index.includes.iter().map(ToString::to_string).collect::<Vec<_>>())
+                .filter(|names| !names.is_empty());
+            let kind =
+                if included.is_some() { ProjectionType::Include } else { ProjectionType::KeysOnly };
+            let projection = Projection::builder()
+                .projection_type(kind)
+                .set_non_key_attributes(included)
+                .build();
             let built = GlobalSecondaryIndex::builder()
                 .index_name(index.name)
                 .set_key_schema(keys("shard", index.key));

@@ -205,7 +205,7 @@ impl Lab {
             let now = self.sprag(&["status", run, "--json"]).await.json();
             assert!(
                 reached(&now)
-                    || now["status"] == "active"
+                    || ["active", "queued"].contains(&now["status"].as_str().unwrap())
                     || now["workspaces"][0]["awake"] == true
                     || what == "tidying",
                 "no {what}: {now:#}"
@@ -230,7 +230,10 @@ impl Lab {
                 .as_array()
                 .is_none_or(|all| all.iter().all(|one| one["kept_until"].is_string()))
         };
-        self.until(run, "tidying", |run| run["status"] != "active" && tidy(run)).await
+        self.until(run, "tidying", |run| {
+            ["done", "failed", "cancelled"].contains(&run["status"].as_str().unwrap()) && tidy(run)
+        })
+        .await
     }
 
     /// The process groups of the sandboxes that are alive.

@@ -1,0 +1,221 @@
+//! `worker`, `queue` and `complete`.
+
+use std::{process::Stdio, time::Duration};
+
+use anyhow::{Context, bail};
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde_json::{Value, json};
+use sprag_client::{Call, Method};
+use sprag_protocol::{
+    api::{self, MAX_BODY, Page},
+    worker::{ByHand, Poll, Queue, Rate, Task, Word},
+};
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+
+use crate::{
+    commands::act::{Complete, Worker},
+    deployment::{Deployment, segment, status_of},
+    look, print,
+};
+
+/// EX_TEMPFAIL.
+const LATER: i32 = 75;
+const USUAL_DELAY_SECONDS: u32 = 30;
+
+fn is_passing(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(sprag_client::Error::is_passing)
+}
+
+/// Works until it is told to end, and then hands back the tasks that it holds.
+pub async fn serve(deployment: &Deployment, options: &Worker) -> anyhow::Result<()> {
+    which::which(&options.argv[0]).with_context(|| format!("cannot run `{}`", options.argv[0]))?;
+    let (path, ending) =
+        (format!("/v1/queues/{}/tasks", segment(&options.queue)), watch::Sender::new(false));
+    let name =
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
+    let (mut terminate, mut working) = (signal(SignalKind::terminate())?, FuturesUnordered::new());
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let poll = |most: usize| {
+        let call = Call::post(
+            &path,
+            &Poll { worker: Some(name.clone()), most: Some(most as u8), wait: 20.0 },
+        );
+        Box::pin(deployment.send::<Page<Task>>(call))
+    };
+    let mut polling = FuturesUnordered::new();
+    tell!("Waiting for tasks on {}.", options.queue);
+    loop {
+        let room = usize::from(options.concurrency) - working.len();
+        if room > 0 && polling.is_empty() {
+            polling.push(poll(room));
+        }
+        tokio::select! {
+            Some(polled) = polling.next() => match polled {
+                Ok(page) => working.extend(page.items.into_iter().map(|task| work(deployment, &path, &options.argv, task, ending.subscribe()))),
+                Err(error) if is_passing(&error) => tell!("Waiting for the deployment: {error}"),
+                Err(error) => return Err(error),
+            },
+            Some(()) = working.next() => {}
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    ending.send_replace(true);
+    working.collect::<()>().await;
+    Ok(())
+}
+
+async fn work(
+    deployment: &Deployment,
+    path: &str,
+    argv: &[String],
+    task: Task,
+    mut ending: watch::Receiver<bool>,
+) {
+    let say = async |word: &Word| {
+        deployment.send::<Value>(Call::post(format!("{path}/{}", task.id), word)).await
+    };
+    let heartbeats = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(task.silence_ms / 3)).await;
+            if let Err(error) = say(&Word::Heartbeat {}).await
+                && !is_passing(&error)
+            {
+                return error;
+            }
+        }
+    };
+    let word = tokio::select! {
+        biased;
+        _ = ending.wait_for(|ending| *ending) => Word::Later { seconds: 0 },
+        error = heartbeats => return tell!("A task of run {} was taken away: {error}", task.run.short()),
+        word = run(argv, &task) => word.unwrap_or_else(|error| Word::Fail { reason: format!("{error:#}") }),
+    };
+    let said = match say(&word).await {
+        Err(error) if status_of(&error) == Some(422) => {
+            say(&Word::Fail { reason: format!("its output was refused: {error}") }).await
+        }
+        said => said,
+    };
+    match (said, word) {
+        (Err(error), _) => tell!("A task of run {} was refused: {error}", task.run.short()),
+        (_, Word::Fail { reason }) => tell!("A task of run {} failed: {reason}", task.run.short()),
+        _ => {}
+    }
+}
+
+async fn run(argv: &[String], task: &Task) -> anyhow::Result<Word> {
+    let mut program = Command::new(&argv[0]);
+    program
+        .args(&argv[1..])
+        .env_remove("SPRAG_TOKEN")
+        .env("SPRAG_RUN", task.run.to_string())
+        .env("SPRAG_ATTEMPT", task.attempt.to_string());
+    let mut child = program
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
+    let (mut input, text) =
+        (child.stdin.take().expect("it is piped"), format!("{}\n", json!(task.input)));
+    tokio::spawn(async move { input.write_all(text.as_bytes()).await });
+    let output = child.wait_with_output().await?;
+    let (printed, complaint) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (printed, complaint) =
+        (printed.trim_start_matches('\u{feff}').trim(), complaint.trim_end());
+    if !complaint.is_empty() {
+        tell!("{complaint}");
+    }
+    Ok(match output.status.code() {
+        Some(0) if printed.is_empty() => Word::Complete(Default::default()),
+        Some(0) if printed.len() > MAX_BODY - 64 => {
+            bail!("its output is larger than the limit of {} MiB", MAX_BODY >> 20)
+        }
+        Some(0) => Word::Complete(
+            serde_json::from_str(printed).context("what it printed is not a JSON object")?,
+        ),
+        Some(LATER) => Word::Later { seconds: printed.parse().unwrap_or(USUAL_DELAY_SECONDS) },
+        // Whatever killed it may be ending this worker too, and another may do better.
+        None if task.attempt < 3 => Word::Later { seconds: 0 },
+        _ => bail!(
+            "{}: {}",
+            output.status,
+            &complaint[complaint.ceil_char_boundary(complaint.len().saturating_sub(2000))..]
+        ),
+    })
+}
+
+pub async fn queue(
+    deployment: &Deployment,
+    name: &str,
+    per_minute: Option<u32>,
+    json: bool,
+) -> anyhow::Result<()> {
+    let path = format!("/v1/queues/{}", segment(name));
+    let queue: Queue = deployment
+        .send(match per_minute {
+            Some(most) => Call::new(
+                Method::PUT,
+                path,
+                "application/json",
+                serde_json::to_vec(&Rate { per_minute: most.try_into().ok() })?,
+            ),
+            None => Call::get(path),
+        })
+        .await?;
+    if json {
+        print::json(&queue);
+    } else {
+        tell!(
+            "{name} hands out {}.",
+            queue
+                .rate
+                .per_minute
+                .map_or("any number of tasks".to_owned(), |most| format!("{most} tasks a minute"))
+        );
+        print::table(
+            ["RUN", "TASK"],
+            queue.waiting.iter().map(|(run, task)| [run.short(), task.to_string()]),
+        );
+    }
+    Ok(())
+}
+
+pub async fn complete(
+    deployment: &Deployment,
+    options: Complete,
+    json: bool,
+) -> anyhow::Result<()> {
+    let run = deployment.run(&options.run).await?;
+    let task = match (options.task, &run.tasks[..]) {
+        (Some(id), _) => id,
+        (None, [only]) => only.id.0,
+        (None, []) => {
+            bail!("run {} has no task; it is {}", run.id.short(), look::whereabouts(&run))
+        }
+        (None, several) => {
+            let names: Vec<_> =
+                several.iter().map(|task| format!("{} ({})", task.id, task.state)).collect();
+            bail!("the run has several tasks; choose one with --task: {}", names.join(", "))
+        }
+    };
+    let body = ByHand {
+        output: serde_json::from_str(&options.output).context("--output is not a JSON object")?,
+        reason: options.reason,
+    };
+    let after: api::Run =
+        deployment.send(Call::post(format!("/v1/runs/{}/tasks/{task}", run.id), &body)).await?;
+    if json {
+        print::json(&after)
+    } else {
+        say!("Completed task {task}. The run is {}.", look::whereabouts(&after))
+    }
+    Ok(())
+}

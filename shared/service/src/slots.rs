@@ -1,0 +1,111 @@
+//! What a workflow's runs share: its slots, and its day's spending.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sprag_protocol::RunId;
+use sprag_run::{Input, Known, Run};
+use sprag_store::Span;
+
+use crate::{Error, Snapshot, records::Held};
+
+/// The record of who holds the slots. Those who wait each have one of their own, named by time.
+const HOLDERS: &str = "holders";
+/// How far past the free slots the line is read, to find runs that hold one and were never told.
+const LOOK_AHEAD: usize = 64;
+const MOST_RACES: u32 = 8;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Day {
+    dollars: f64,
+    /// What each run had spent when it was last added, so that adding it again adds nothing.
+    runs: BTreeMap<String, f64>,
+}
+
+fn contended() -> Error {
+    Error::unavailable("too many of this workflow's runs are starting or spending at once")
+}
+
+impl Snapshot {
+    fn line(&self) -> (String, String) {
+        let run = &self.loaded.run;
+        (
+            format!("slots#{}", self.loaded.definition.root().name),
+            format!("{:012x}{}", run.started_at.timestamp_millis(), run.id()),
+        )
+    }
+
+    pub(crate) async fn ask_for_slot(&self) -> Result<(), Error> {
+        let (partition, place) = self.line();
+        self.service.put(Held::new(partition, place, self.loaded.item.id)).await?;
+        self.hand_out_slots(None).await
+    }
+
+    pub(crate) async fn free_slot(&self) -> Result<(), Error> {
+        let (partition, place) = self.line();
+        let _ = self.service.parts.store.erase(&partition, &place, None).await?;
+        self.hand_out_slots(Some(self.loaded.item.id)).await
+    }
+
+    /// Gives free slots to the front of the line, and then tells those runs. A run leaves the line
+    /// only once it has been told, so whoever comes next finishes what a dead function began.
+    ///
+    /// One that is `leaving` always writes the holders, so nobody who saw it in the line can then
+    /// give it a slot.
+    async fn hand_out_slots(&self, leaving: Option<RunId>) -> Result<(), Error> {
+        let (service, (partition, _)) = (&self.service, self.line());
+        let cap = Run::concurrency(&self.loaded.definition).map_or(usize::MAX, |cap| cap as usize);
+        for _ in 0..MOST_RACES {
+            let mut holders = service
+                .fetch::<Vec<RunId>>(&partition, HOLDERS)
+                .await?
+                .unwrap_or_else(|| Held::new(&partition, HOLDERS, Vec::new()));
+            holders.value.retain(|id| Some(*id) != leaving);
+            let (before, front) = (holders.value.len(), Span { to: "g", ..Span::all(&partition) });
+            let line = service
+                .fetch_all::<RunId>(front, cap.saturating_sub(before).min(LOOK_AHEAD) + LOOK_AHEAD)
+                .await?;
+            for waiting in &line {
+                if holders.value.len() < cap && !holders.value.contains(&waiting.value) {
+                    holders.value.push(waiting.value);
+                }
+            }
+            if (leaving.is_some() || holders.value.len() > before)
+                && !service.keep(&mut holders).await?
+            {
+                continue;
+            }
+            for admitted in line.iter().filter(|waiting| holders.value.contains(&waiting.value)) {
+                service.apply(admitted.value, Input::Admit {}, Known::default()).await?;
+                service.erase(&admitted.record).await?;
+            }
+            return Ok(());
+        }
+        Err(contended())
+    }
+
+    /// Gives what the run has spent, the day, and that day's total.
+    pub(crate) async fn tally(&self) -> Result<Value, Error> {
+        let (service, run, now) = (&self.service, &self.loaded.run, self.service.now());
+        let (partition, date) =
+            (format!("spending#{}", run.account(&self.loaded.definition).0), now.date_naive());
+        let (tallied, spent) = run.untallied();
+        for _ in 0..MOST_RACES {
+            let new = || {
+                Held::new(&partition, date.to_string(), Day::default())
+                    .due(now + TimeDelta::days(2))
+            };
+            let mut day =
+                service.fetch::<Day>(&partition, &date.to_string()).await?.unwrap_or_else(new);
+            let added = day.value.runs.entry(run.id().to_string()[..13].to_owned()).or_default();
+            day.value.dollars += (spent - added.max(tallied)).max(0.0);
+            *added = added.max(spent);
+            if service.keep(&mut day).await? {
+                return Ok(json!([spent, date, day.value.dollars]));
+            }
+        }
+        Err(contended())
+    }
+}
