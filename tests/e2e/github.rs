@@ -371,7 +371,7 @@ async fn every_public_payload_is_taken_and_starts_a_run_only_where_a_trigger_mat
             .unwrap();
     site.api.push("stars", ON_STARS).await.expect(200);
     let mut matching = 0;
-    for (index, case) in file["cases"].as_array().unwrap().iter().enumerate() {
+    for (index, case) in file["deliveries"].as_array().unwrap().iter().enumerate() {
         let (event, payload) = (case["event"].as_str().unwrap(), &case["payload"]);
         if event == "star" && payload["action"] == "created" {
             matching += 1;
