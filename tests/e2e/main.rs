@@ -22,6 +22,7 @@ mod limits;
 mod live;
 mod outbound;
 mod sandbox;
+mod simulation;
 mod steering;
 mod storage;
 mod support;

@@ -13,6 +13,7 @@ use crate::{Heard, Performed, WorkerInput};
 /// Everything that can move a run. Each names what it settles, so a repeat changes nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "few are held at a time")]
 pub enum Input {
     /// Makes the run.
     Start {

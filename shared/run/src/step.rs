@@ -68,7 +68,12 @@ pub fn step(
         settled: Vec::new(),
         in_wake,
     };
-    match (stepper.apply(input).and_then(|()| stepper.reconcile()), before) {
+    let applied = stepper.apply(input);
+    // A repeat is never saved, even where time has passed: history would show it taken twice.
+    if applied.is_ok() && !in_wake && stepper.feed.is_empty() && before == Some(stepper.run) {
+        return Ok(None);
+    }
+    match (applied.and_then(|()| stepper.reconcile()), before) {
         (Err(Refusal::Invalid { cause, .. }), Some(before)) if !input.is_request() => {
             stepper.run.clone_from(before);
             // Else the task would be performed again, and fail the run again, for ever.

@@ -10,7 +10,7 @@ use sprag_protocol::{
     worker::{self, Attempt, Word},
 };
 
-use crate::{Effect, Name, Refusal, Run, Settled, step::Stepper};
+use crate::{Effect, Name, Refusal, Run, Settled, outbox::Lane, step::Stepper};
 
 const PICKUP_MS: u64 = 24 * 3_600_000;
 const SILENCE_MS: u64 = 60_000;
@@ -144,6 +144,10 @@ impl Stepper<'_> {
             {
                 task.lease = Some((*lease, self.now));
                 (task.attempt.polled, task.attempt.by) = (Some(self.now), Some(by.to_owned()));
+                // Whoever takes a ticket erases it, unless it is about to be written again.
+                if self.run.outbox.count(Lane::Invocation(id)) > 0 {
+                    self.run.outbox.add(Effect::Dequeue(task.ticket()), self.now);
+                }
                 Ok(())
             }
             (WorkerInput::Take { .. }, _) => Ok(()),

@@ -149,10 +149,10 @@ impl Session {
                 "too many callers are moving this run; send the same request again",
             ));
         }
-        tokio::time::sleep((self.service.parts.jitter)(
-            LONGEST_BACK_OFF.min(FIRST_BACK_OFF * (1 << *races)),
-        ))
-        .await;
+        match (self.service.parts.jitter)(LONGEST_BACK_OFF.min(FIRST_BACK_OFF * (1 << *races))) {
+            Duration::ZERO => tokio::task::yield_now().await,
+            wait => tokio::time::sleep(wait).await,
+        }
         self.loaded = None;
         Ok(())
     }

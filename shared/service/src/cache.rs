@@ -15,7 +15,7 @@ pub(crate) const LARGEST_CACHED: usize = 512 << 10;
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    pub definitions: Recent<String, Definition, 64>,
+    pub definitions: Arc<Recent<String, Definition, 64>>,
     /// By run as well, since being here means that the run's copy is stored.
     pub values: Recent<(RunId, String), Value, 64>,
     /// By a digest of its settings and key. It holds only tokens, which are good until they expire.

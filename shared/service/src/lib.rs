@@ -108,6 +108,13 @@ impl Service {
         Self { parts: Arc::new(parts), cache: Arc::default(), waiters: Arc::default() }
     }
 
+    /// A service of other parts that shares only this one's compiled definitions.
+    pub fn beside(&self, parts: Parts) -> Self {
+        let cache =
+            cache::Cache { definitions: self.cache.definitions.clone(), ..Default::default() };
+        Self { cache: Arc::new(cache), ..Self::new(parts) }
+    }
+
     /// The time, to the millisecond that the index keeps.
     pub fn now(&self) -> Time {
         (self.parts.clock)().trunc_subsecs(3)

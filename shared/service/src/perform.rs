@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use chrono::TimeDelta;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::Value;
 use sprag_protocol::SandboxId;
 use sprag_run::{Call, Effect, Input, Performed, Task};
 use sprag_sandbox::{Error as DriverError, Start};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use crate::{Error, Snapshot, apply::Session, snapshot::Loaded};
 
 /// No task is begun after this, and `wake` takes over. With the limits below, a function replies
 /// within API Gateway's 30 seconds, and every attempt ends well within its lease.
-const BEGIN_WITHIN: Duration = Duration::from_secs(8);
+const BEGIN_WITHIN: TimeDelta = TimeDelta::seconds(8);
 const QUICK_LIMIT: Duration = Duration::from_secs(15);
 const SLOW_LIMIT: Duration = Duration::from_secs(32);
 
@@ -34,7 +35,7 @@ impl Session {
     /// Performs the leased tasks together, and saves each outcome as a further step. A failure here
     /// is not the caller's, whose step is saved: the lease ends and the task is tried again.
     pub async fn perform(&mut self) {
-        let (began, mut attempts) = (Instant::now(), FuturesUnordered::new());
+        let (began, mut attempts) = (self.service.now(), FuturesUnordered::new());
         loop {
             for task in std::mem::take(&mut self.tasks) {
                 let Ok(loaded) = self.current().await else { return };
@@ -44,7 +45,9 @@ impl Session {
                     known: self.known.clone(),
                     moved: false,
                 };
-                attempts.push(tokio::spawn(run.attempt(task, began.elapsed() > BEGIN_WITHIN)));
+                attempts.push(tokio::spawn(
+                    run.attempt(task, self.service.now() - began > BEGIN_WITHIN),
+                ));
             }
             let Some(attempt) = attempts.next().await else { return };
             let Ok((task, Some(attempted))) = attempt else { continue };

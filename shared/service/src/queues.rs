@@ -130,7 +130,7 @@ impl Service {
     async fn take(&self, offer: &Held<Offer>, by: &str) -> Result<Option<Task>, Error> {
         // It fits a JSON number, and is never 0.
         let ((run, task, attempt), lease) =
-            (offer.value, uuid::Uuid::new_v4().as_u64_pair().1 % (1 << 52) + 1);
+            (offer.value, (self.parts.jitter)(Duration::from_nanos(1 << 52)).as_nanos() as u64 + 1);
         let input =
             Input::Work { task, input: WorkerInput::Take { attempt, lease }, by: by.to_owned() };
         let taken = match self.apply(run, input, Known::default()).await {

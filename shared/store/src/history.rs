@@ -5,6 +5,7 @@ use sprag_protocol::RunId;
 use crate::{
     Error, RunItem, Store,
     item::{Item, compress, decompress, text},
+    transport::{Query, Range},
 };
 
 /// A tail of this many bytes becomes a page, which keeps a compressed run item to about 2 KB.
@@ -57,15 +58,8 @@ impl Store {
             Order::From(seq) => (seq, u64::MAX),
             Order::Before(seq) => (0, seq.saturating_sub(1)),
         };
-        let query = self
-            .client
-            .query()
-            .key_condition_expression("pk = :pk AND sk BETWEEN :low AND :high")
-            .expression_attribute_values(":pk", text(id.to_string()))
-            .expression_attribute_values(":low", text(page_key(low)))
-            .expression_attribute_values(":high", text(page_key(high)))
-            .scan_index_forward(matches!(order, Order::From(_)))
-            .consistent_read(true);
+        let range = Range::Between(text(page_key(low)), text(page_key(high)));
+        let query = Query { backwards: matches!(order, Order::Before(_)), ..Query::new(id, range) };
         let read = |item: Item| {
             let item = item.readable()?;
             let last = item.text("sk")?.trim_start_matches("page#").parse();

@@ -1,12 +1,12 @@
 //! Finding runs without a scan. Every index is sharded by the first character of the run's id.
 
-use aws_sdk_dynamodb::{operation::query::builders::QueryFluentBuilder, types::AttributeValue};
 use futures::future::try_join_all;
 use sprag_protocol::{RunId, Time};
 
 use crate::{
     Error, Store,
     item::{Item, number, text},
+    transport::{Query, Range},
 };
 
 #[derive(Clone, Copy)]
@@ -99,31 +99,16 @@ impl Store {
         most: usize,
     ) -> Result<Vec<Found>, Error> {
         let forward = listing == Listing::Waiting;
-        let (index, condition) =
-            if forward { (WAITING, "#key > :key") } else { (STARTED, "#key < :key") };
-        let after = after.unwrap_or(if forward { "0" } else { "g" });
-        let wanted = match &listing {
-            Listing::Runs { workflow, status } => vec![("workflow", workflow), ("status", status)],
-            Listing::Waiting => Vec::new(),
+        let after = text(after.unwrap_or(if forward { "0" } else { "g" }));
+        let (index, range, wanted) = match listing {
+            Listing::Runs { workflow, status } => {
+                (STARTED, Range::Below(after), vec![("workflow", workflow), ("status", status)])
+            }
+            Listing::Waiting => (WAITING, Range::Above(after), Vec::new()),
         };
-        let wanted: Vec<_> =
-            wanted.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
-        let filter = wanted
-            .iter()
-            .map(|(name, _)| format!("#{name} = :{name}"))
-            .reduce(|all, one| all + " AND " + &one);
-        let items = self.every_shard(most, |shard| {
-            let query =
-                self.in_shard(index, shard, condition, text(after)).scan_index_forward(forward);
-            wanted.iter().fold(
-                query.set_filter_expression(filter.clone()),
-                |query, (name, value)| {
-                    query
-                        .expression_attribute_names(format!("#{name}"), *name)
-                        .expression_attribute_values(format!(":{name}"), text(*value))
-                },
-            )
-        });
+        let filter = wanted.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let items =
+            self.every_shard(Query { filter, backwards: !forward, ..index.query(range) }, most);
         let read = |item: &Item| {
             let workflow = item.text("workflow").unwrap_or_default().to_owned();
             Ok(Found { position: item.text(index.key)?.to_owned(), id: run_of(item)?, workflow })
@@ -139,9 +124,8 @@ impl Store {
 
     /// What is due by `time`, earliest first: up to `most` from each shard.
     pub async fn due(&self, time: Time, most: usize) -> Result<Vec<(Time, Due)>, Error> {
-        let items = self.every_shard(most, |shard| {
-            self.in_shard(DUE, shard, "#key <= :key", number(time.timestamp_millis()))
-        });
+        let items =
+            self.every_shard(DUE.query(Range::Below(number(time.timestamp_millis() + 1))), most);
         let read = |item: &Item| {
             let (partition, sort) = (item.text("pk")?, item.text("sk")?);
             let due = partition
@@ -156,34 +140,22 @@ impl Store {
 
     /// Up to `most` runs whose ids start with `prefix`, which is not empty.
     pub async fn find(&self, prefix: &str, most: usize) -> Result<Vec<RunId>, Error> {
-        let query = self.in_shard(IDS, shard(prefix), "begins_with(#key, :key)", text(prefix));
+        let query = Query {
+            partition: shard(prefix),
+            ..IDS.query(Range::Between(text(prefix), text(format!("{prefix}g"))))
+        };
         self.query(query, most).await?.iter().map(run_of).collect()
     }
 
-    fn in_shard(
-        &self,
-        index: Index,
-        shard: String,
-        condition: &str,
-        key: AttributeValue,
-    ) -> QueryFluentBuilder {
-        self.client
-            .query()
-            .index_name(index.name)
-            .key_condition_expression(format!("#shard = :shard AND {condition}"))
-            .expression_attribute_names("#shard", "shard")
-            .expression_attribute_names("#key", index.key)
-            .expression_attribute_values(":shard", text(shard))
-            .expression_attribute_values(":key", key)
+    async fn every_shard(&self, query: Query, most: usize) -> Result<Vec<Item>, Error> {
+        let in_shard =
+            |shard: char| self.query(Query { partition: shard.into(), ..query.clone() }, most);
+        Ok(try_join_all(SHARDS.chars().map(in_shard)).await?.into_iter().flatten().collect())
     }
+}
 
-    async fn every_shard(
-        &self,
-        most: usize,
-        query: impl Fn(String) -> QueryFluentBuilder,
-    ) -> Result<Vec<Item>, Error> {
-        let shards =
-            try_join_all(SHARDS.chars().map(|shard| self.query(query(shard.into()), most))).await?;
-        Ok(shards.into_iter().flatten().collect())
+impl Index {
+    fn query(self, range: Range) -> Query {
+        Query { index: Some((self.name, self.key)), ..Query::new("", range) }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::{cell::RefCell, collections::HashMap};
 
-use aws_sdk_dynamodb::{operation::query::builders::QueryFluentBuilder, types::AttributeValue};
 use sprag_protocol::Time;
 
-use crate::{Error, Store, failed_to};
+use crate::{
+    Error, Store,
+    transport::{AttributeValue, Query},
+};
 
 /// The version of everything that is stored. Any change to a stored shape raises it.
 const FORMAT: u64 = 1;
@@ -105,36 +107,23 @@ impl Store {
         partition: impl ToString,
         sort: impl Into<String>,
     ) -> Result<Option<Item>, Error> {
-        let request =
-            self.client.get_item().table_name(&self.table).set_key(Some(key(partition, sort)));
-        let found =
-            request.consistent_read(true).send().await.map_err(failed_to("read an item"))?;
-        found.item.map(|item| Item(item).readable()).transpose()
+        self.table.get(key(partition, sort)).await?.map(|item| Item(item).readable()).transpose()
     }
 
     pub(crate) async fn put(&self, item: Item) -> Result<(), Error> {
-        let request = self.client.put_item().table_name(&self.table).set_item(Some(item.0));
-        request.send().await.map(drop).map_err(failed_to("write an item"))
+        self.table.put(item.0, None).await.map(drop)
     }
 
     /// The first `most` items of a query. A page can be empty with more to come.
-    pub(crate) async fn query(
-        &self,
-        query: QueryFluentBuilder,
-        most: usize,
-    ) -> Result<Vec<Item>, Error> {
-        let (query, mut items, mut from) = (query.table_name(&self.table), Vec::new(), None);
-        let mut pages = 0;
+    pub(crate) async fn query(&self, query: Query, most: usize) -> Result<Vec<Item>, Error> {
+        let (mut items, mut after, mut pages) = (Vec::new(), None, 0);
         loop {
             // The limit counts what is read before a filter, so one that passes little is given more.
-            let limit =
-                (most - items.len()).saturating_mul(1 << (2 * pages.min(5))).min(1000) as i32;
-            pages += 1;
-            let page = query.clone().limit(limit).set_exclusive_start_key(from).send().await;
-            let page = page.map_err(failed_to("query the table"))?;
-            items.extend(page.items.into_iter().flatten().map(Item));
-            from = page.last_evaluated_key;
-            if from.is_none() || items.len() >= most {
+            let limit = (most - items.len()).saturating_mul(1 << (2 * pages.min(5))).min(1000);
+            let (page, next) = self.table.query(&query, after, limit).await?;
+            items.extend(page.into_iter().map(Item));
+            (after, pages) = (next, pages + 1);
+            if after.is_none() || items.len() >= most {
                 items.truncate(most);
                 return Ok(items);
             }

@@ -12,14 +12,20 @@
 //! Pages, values and definitions never change. Every read of the table is consistent; an index may lag.
 
 mod blobs;
+mod dynamo;
 mod history;
 mod indexes;
 mod item;
 mod records;
 mod runs;
 mod table;
+pub mod transport;
 
-use aws_sdk_dynamodb::{Client, error::DisplayErrorContext};
+use std::sync::Arc;
+
+use aws_sdk_dynamodb::Client;
+
+use self::{dynamo::Dynamo, transport::Transport};
 
 pub use self::{
     history::Order,
@@ -29,10 +35,10 @@ pub use self::{
 };
 
 /// The table.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Store {
-    client: Client,
-    table: String,
+    table: Arc<dyn Transport>,
+    dynamo: Option<Arc<Dynamo>>,
 }
 
 /// Why the store could not do something.
@@ -60,10 +66,20 @@ pub enum Error {
 impl Store {
     /// The table with this name.
     pub fn new(client: Client, table: impl Into<String>) -> Self {
-        Self { client, table: table.into() }
+        let dynamo = Arc::new(Dynamo { client, table: table.into() });
+        Self { table: dynamo.clone(), dynamo: Some(dynamo) }
     }
-}
 
-fn failed_to<E: std::error::Error>(action: &'static str) -> impl FnOnce(E) -> Error {
-    move |error| Error::Unavailable { action, cause: DisplayErrorContext(error).to_string() }
+    /// A table behind another transport.
+    pub fn over(table: Arc<dyn Transport>) -> Self {
+        Self { table, dynamo: None }
+    }
+
+    /// Makes the table unless it is there. A deployment's is made by its template instead.
+    pub async fn create_table(&self) -> Result<(), Error> {
+        match &self.dynamo {
+            Some(dynamo) => dynamo.create_table().await,
+            None => Ok(()),
+        }
+    }
 }

@@ -1,9 +1,10 @@
 //! Items that are not runs: tokens, deliveries, subjects, queues, transcripts and the like.
 
 use crate::{
-    Error, Saved, Store, failed_to,
+    Error, Saved, Store,
     indexes::shard_of,
     item::{Item, LARGEST_BODY, compress, decompress, key, number, text},
+    transport::{Query, Range},
 };
 
 /// Some bytes under a key.
@@ -80,22 +81,17 @@ impl Store {
 
     /// The first `most` records of a span.
     pub async fn records(&self, span: Span<'_>, most: usize) -> Result<Vec<Record>, Error> {
-        let query = self
-            .client
-            .query()
-            .key_condition_expression("pk = :pk AND sk BETWEEN :low AND :high")
-            .expression_attribute_values(":pk", text(span.partition))
-            .expression_attribute_values(":low", text(span.from))
-            .expression_attribute_values(":high", text(span.to))
-            .scan_index_forward(!span.backwards)
-            .consistent_read(true);
+        let query = Query {
+            backwards: span.backwards,
+            ..Query::new(span.partition, Range::Between(text(span.from), text(span.to)))
+        };
         self.query(query, most).await?.into_iter().map(Record::read).collect()
     }
 
     /// Writes a record if the stored one has its version, or is absent where that is 0, and then
     /// counts that write in it.
     pub async fn write(&self, record: &mut Record) -> Result<Saved, Error> {
-        let saved = self.put_if(record.item()?, record.version).await?;
+        let saved = self.table.put(record.item()?.0, Some(record.version)).await?;
         record.version += u64::from(saved == Saved::Yes);
         Ok(saved)
     }
@@ -112,23 +108,6 @@ impl Store {
         sort: &str,
         version: Option<u64>,
     ) -> Result<Saved, Error> {
-        let mut request =
-            self.client.delete_item().table_name(&self.table).set_key(Some(key(partition, sort)));
-        if let Some(version) = version {
-            request = request
-                .condition_expression("seq = :seq")
-                .expression_attribute_values(":seq", number(version));
-        }
-        match request.send().await {
-            Ok(_) => Ok(Saved::Yes),
-            Err(error)
-                if error
-                    .as_service_error()
-                    .is_some_and(|error| error.is_conditional_check_failed_exception()) =>
-            {
-                Ok(Saved::Raced)
-            }
-            Err(error) => Err(failed_to("delete an item")(error)),
-        }
+        self.table.delete(key(partition, sort), version).await
     }
 }

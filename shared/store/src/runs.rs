@@ -3,9 +3,10 @@
 use sprag_protocol::{RunId, Time};
 
 use crate::{
-    Error, Store, failed_to,
+    Error, Store,
     indexes::{position, shard},
     item::{Item, LARGEST_BODY, compress, decompress, key, number, text},
+    transport::{Query, Range},
 };
 
 /// A run as it is stored.
@@ -82,47 +83,26 @@ impl Store {
             .with("status", Some(text(status)))
             .with("waiting", waiting_since.map(|since| text(position(since, run.id))))
             .with("due_at", run.due_at.map(|due| number(due.timestamp_millis())));
-        self.put_if(item, expected).await
-    }
-
-    pub(crate) async fn put_if(&self, item: Item, expected: u64) -> Result<Saved, Error> {
-        let request = self.client.put_item().table_name(&self.table).set_item(Some(item.0));
-        let request = match expected {
-            0 => request.condition_expression("attribute_not_exists(pk)"),
-            _ => request
-                .condition_expression("seq = :seq")
-                .expression_attribute_values(":seq", number(expected)),
-        };
-        match request.send().await {
-            Ok(_) => Ok(Saved::Yes),
-            Err(error)
-                if error
-                    .as_service_error()
-                    .is_some_and(|error| error.is_conditional_check_failed_exception()) =>
-            {
-                Ok(Saved::Raced)
-            }
-            Err(error) => Err(failed_to("save an item")(error)),
-        }
+        self.table.put(item.0, Some(expected)).await
     }
 
     /// Deletes a run and all that belongs to it. The run item goes last, so that one which was
     /// half deleted is still due.
     pub async fn purge(&self, id: RunId) -> Result<(), Error> {
-        let own = self
-            .client
-            .query()
-            .key_condition_expression("pk = :pk")
-            .expression_attribute_values(":pk", text(id.to_string()));
-        let items =
-            self.query(own.projection_expression("sk").consistent_read(true), usize::MAX).await?;
-        let mut keys = items.iter().map(|item| item.text("sk")).collect::<Result<Vec<_>, _>>()?;
-        keys.sort_by_key(|sort| *sort == "run");
-        for sort in keys {
-            let request =
-                self.client.delete_item().table_name(&self.table).set_key(Some(key(id, sort)));
-            request.send().await.map_err(failed_to("delete an item"))?;
+        let own = Query::new(id, Range::Above(text("\u{1}")));
+        let mut after = None;
+        loop {
+            let (page, next) = self.table.query(&own, after, 100).await?;
+            for item in page.into_iter().map(Item) {
+                let sort = item.text("sk")?;
+                if sort != "run" {
+                    let _ = self.table.delete(key(id, sort), None).await?;
+                }
+            }
+            if next.is_none() {
+                return self.table.delete(key(id, "run"), None).await.map(drop);
+            }
+            after = next;
         }
-        Ok(())
     }
 }

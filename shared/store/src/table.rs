@@ -6,11 +6,14 @@ use aws_sdk_dynamodb::types::{
     ScalarAttributeType::{N, S},
 };
 
-use crate::{Error, Store, failed_to, indexes::INDEXES};
+use crate::{
+    Error,
+    dynamo::{Dynamo, failed_to},
+    indexes::INDEXES,
+};
 
-impl Store {
-    /// Makes the table unless it is there. A deployment's is made by its template instead.
-    pub async fn create_table(&self) -> Result<(), Error> {
+impl Dynamo {
+    pub(crate) async fn create_table(&self) -> Result<(), Error> {
         const COMPLETE: &str = "every required field is set";
         let keys = |partition: &str, sort: &str| {
             let element = |name: &str, role| {

@@ -52,7 +52,7 @@ pub struct Kit {
     pub large: HashMap<String, Arc<Value>>,
     /// How many large values steps have asked for.
     pub loads: usize,
-    pub effects: Vec<(Effect, SandboxId)>,
+    pub effects: Vec<Effect>,
     pub now: Time,
     /// Whether tasks succeed, workspaces are cloned and agents get their prompts, all at once.
     pub obliging: bool,
@@ -150,9 +150,12 @@ impl Kit {
         self.large.extend(known.values.take_made());
         self.saved = moved.encoded;
         self.history.push(moved.entry);
-        self.effects.extend(moved.tasks.iter().map(|task| (task.effect, task.sandbox)));
+        self.effects.extend(moved.tasks.iter().map(|task| task.effect.clone()));
         if self.obliging {
             for task in moved.tasks {
+                if task.effect == Effect::AskForSlot {
+                    self.apply(|_| Input::Admit {})?;
+                }
                 self.apply(|_| Input::Performed {
                     task: task.id,
                     attempt: task.attempt,
@@ -260,11 +263,10 @@ impl Kit {
 
     /// The sandbox that was started last.
     pub fn sandbox(&self) -> SandboxId {
-        self.effects
-            .iter()
-            .rfind(|(effect, _)| *effect == Effect::Start)
-            .expect("a sandbox has started")
-            .1
+        let started = |effect: &Effect| {
+            if let Effect::Start(sandbox) = effect { Some(*sandbox) } else { None }
+        };
+        self.effects.iter().rev().find_map(started).expect("a sandbox has started")
     }
 
     pub fn orders_of(&self, sandbox: SandboxId) -> Result<Orders, Refusal> {

@@ -22,8 +22,14 @@ states:
   done: { type: final }
 ";
 
-fn effects(kit: &Kit) -> Vec<(Effect, u32)> {
-    kit.effects.iter().map(|(effect, sandbox)| (*effect, sandbox.generation)).collect()
+fn effects(kit: &Kit) -> Vec<(&'static str, u32)> {
+    let named = |effect: &Effect| match effect {
+        Effect::Start(sandbox) => Some(("start", sandbox.generation)),
+        Effect::Stop(sandbox) => Some(("stop", sandbox.generation)),
+        Effect::Remove(sandbox) => Some(("remove", sandbox.generation)),
+        _ => None,
+    };
+    kit.effects.iter().filter_map(named).collect()
 }
 
 #[test]
@@ -38,7 +44,7 @@ fn an_idle_sandbox_sleeps_and_the_next_order_wakes_a_new_one() {
         (Err(Refusal::Superseded), None)
     );
     kit.send("again");
-    assert_eq!(effects(&kit), [(Effect::Start, 1), (Effect::Stop, 1), (Effect::Start, 2)]);
+    assert_eq!(effects(&kit), [("start", 1), ("stop", 1), ("start", 2)]);
 }
 
 #[test]
@@ -66,7 +72,8 @@ fn a_clean_workspace_is_removed_and_the_run_expires_after_90_days() {
     let mut kit = Kit::with_agents(COMMAND);
     kit.exit("make", 0);
     kit.send("end");
-    assert_eq!(effects(&kit), [(Effect::Start, 1), (Effect::Remove, 1)]);
+    assert_eq!(effects(&kit), [("start", 1), ("remove", 1)]);
+    kit.advance(0);
     assert_eq!(kit.run().expires_at().unwrap().timestamp(), 90 * DAY);
 }
 
@@ -81,9 +88,9 @@ fn work_that_was_never_pushed_keeps_its_volume_for_seven_days() {
         kit.stopped(checkout);
         assert_eq!(kit.view().workspaces[0].kept_until.unwrap().timestamp(), 7 * DAY);
         kit.advance(7 * DAY - 1);
-        assert_eq!(effects(&kit), [(Effect::Start, 1), (Effect::Stop, 1)]);
+        assert_eq!(effects(&kit), [("start", 1), ("stop", 1)]);
         kit.advance(1);
-        assert_eq!((effects(&kit)[2], kit.view().workspaces), ((Effect::Remove, 1), vec![]));
+        assert_eq!((effects(&kit)[2], kit.view().workspaces), (("remove", 1), vec![]));
     }
 }
 
@@ -93,7 +100,7 @@ fn a_sandbox_that_does_not_stop_in_time_is_ended_and_its_volume_kept() {
     kit.report(News::Began { order: kit.command("make").0 });
     kit.cancel().unwrap();
     kit.advance(30);
-    assert_eq!(effects(&kit), [(Effect::Start, 1), (Effect::Stop, 1)]);
+    assert_eq!(effects(&kit), [("start", 1), ("stop", 1)]);
     assert!(kit.view().workspaces[0].kept_until.is_some());
 }
 
@@ -103,7 +110,7 @@ fn a_lost_workspace_reaches_the_chart_with_its_reason_and_later_work_gets_a_new_
     let first = kit.sandbox().workspace;
     kit.report(News::Lost { reason: "its volume is gone".into() });
     assert_eq!(kit.gate("lost").show["why"], "its volume is gone");
-    assert_eq!(effects(&kit), [(Effect::Start, 1), (Effect::Remove, 1)]);
+    assert_eq!(effects(&kit), [("start", 1), ("remove", 1)]);
     kit.send("again");
     assert_ne!(kit.sandbox().workspace, first);
     kit.exit("make", 0);
@@ -148,9 +155,9 @@ fn an_invocation_that_reads_the_base_waits_for_the_clone() {
 fn a_task_is_leased_again_only_when_its_lease_ends_and_a_stale_attempt_is_ignored() {
     let mut kit = unobliged(COMMAND);
     kit.advance(59);
-    assert_eq!(kit.effects.len(), 1);
+    assert_eq!(effects(&kit).len(), 1);
     kit.advance(1);
-    assert_eq!(kit.effects.len(), 2);
+    assert_eq!(effects(&kit).len(), 2);
     let mut performed =
         |attempt, outcome| kit.apply(|_| Input::Performed { task: 1, attempt, outcome }).unwrap();
     assert!(!performed(1, Performed::Refused("late".into())));
@@ -158,5 +165,5 @@ fn a_task_is_leased_again_only_when_its_lease_ends_and_a_stale_attempt_is_ignore
     assert!(!performed(2, Performed::Later("there is no room".into())));
     assert_eq!(kit.view().workspaces[0].waiting.as_deref(), Some("there is no room"));
     kit.advance(1);
-    assert_eq!(kit.effects.len(), 3);
+    assert_eq!(effects(&kit).len(), 3);
 }

@@ -1,0 +1,390 @@
+//! People, sandboxes, workers and the schedule, who each do one thing in a round, all at once.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use chrono::TimeDelta;
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, join_all},
+};
+use serde_json::{Value, json};
+use sprag_protocol::{
+    InvocationId, Object, RunId, SandboxId, api,
+    sandbox::{Checkout, News, Order, Orders, Work},
+    worker::{Poll, Word},
+};
+use sprag_run::{Input, Known, Seen};
+use sprag_service::Error;
+
+use super::world::World;
+
+/// What a caller was told had been saved.
+#[derive(Debug, PartialEq)]
+pub enum Acknowledged {
+    Answer { visit: u64, event: String },
+    Pick { turn: InvocationId, pick: u32 },
+    Task { nonce: u64 },
+}
+
+pub struct Cast {
+    pub world: Arc<World>,
+    pub notes: RefCell<Notes>,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// With whether each may have been cancelled.
+    pub runs: BTreeMap<RunId, bool>,
+    pub acknowledged: Vec<(RunId, Acknowledged)>,
+    /// Every view of a gate that anybody has had, so that some answers are late.
+    gates: Vec<(RunId, api::Gate)>,
+    approved: BTreeSet<String>,
+    /// The generation that ran each command.
+    ran: BTreeMap<(RunId, InvocationId), u32>,
+    prompted: BTreeSet<(RunId, InvocationId, u32, u32)>,
+    held: Vec<sprag_protocol::worker::Task>,
+}
+
+impl Cast {
+    pub fn new(world: Arc<World>) -> Self {
+        Self { world, notes: RefCell::default() }
+    }
+
+    fn one_in(&self, times: u32) -> bool {
+        self.world.lock().rng.u32(..times) == 0
+    }
+
+    pub async fn views(&self) -> Vec<api::Run> {
+        let runs: Vec<_> = self.notes.borrow().runs.keys().copied().collect();
+        join_all(
+            runs.iter()
+                .map(|id| self.world.surely(async |service| service.look(*id).await?.view().await)),
+        )
+        .await
+    }
+
+    /// Says whether anything is left to do within a day.
+    pub async fn play_round(&self, round: usize) -> bool {
+        let mut acts: Vec<LocalBoxFuture<bool>> = Vec::new();
+        if round == 0 || (round < 20 && self.one_in(12)) {
+            acts.push(self.start(round).boxed_local());
+        }
+        let (pods, due, now, faults) = {
+            let mut state = self.world.lock();
+            let now = state.now;
+            if state.rng.bool() {
+                state.cluster.collect();
+            }
+            let pods = state.cluster.pods();
+            if let Some((path, ..)) = pods.first().filter(|_| state.mishap(12)) {
+                state.cluster.objects.remove(path);
+                state.tally.evictions += 1;
+            }
+            let mut due: Vec<_> =
+                state.messages.extract_if(.., |(at, _)| *at <= now).map(|(_, what)| what).collect();
+            if !state.faults {
+                due.sort();
+                due.dedup();
+            }
+            (pods, due, now, state.faults)
+        };
+        acts.extend(
+            pods.into_iter().map(|(_, run, sandbox)| self.serve(run, sandbox).boxed_local()),
+        );
+        acts.extend(due.into_iter().map(|what| {
+            self.world
+                .invoke(async |service| service.wake(what, false).await)
+                .map(|_| false)
+                .boxed_local()
+        }));
+        acts.extend([self.review().boxed_local(), self.work().boxed_local()]);
+        if faults {
+            acts.extend([
+                self.answer_any().boxed_local(),
+                self.answer_any().boxed_local(),
+                self.cancel().boxed_local(),
+            ]);
+        }
+        let overdue = self
+            .world
+            .lock()
+            .table
+            .next_due()
+            .is_some_and(|due| due + TimeDelta::seconds(30) < now);
+        if overdue || self.one_in(30) {
+            acts.push(
+                self.world
+                    .invoke(async |service| service.sweep(service.now(), false).await)
+                    .map(|_| false)
+                    .boxed_local(),
+            );
+        }
+        let busy = join_all(acts).await.contains(&true);
+
+        let mut state = self.world.lock();
+        let next = state.table.next_due().filter(|due| *due < state.now + TimeDelta::days(2));
+        let pause = if busy {
+            state.rng.i64(0..2000)
+        } else {
+            next.map_or(0, |due| (due - state.now).num_milliseconds()).clamp(500, 20_000)
+        };
+        state.now += TimeDelta::milliseconds(pause);
+        busy || next.is_some()
+    }
+
+    async fn start(&self, round: usize) -> bool {
+        let name = self
+            .world
+            .lock()
+            .rng
+            .choice(["task", "task", "plan-code-review", "errands", "errands"])
+            .unwrap();
+        let request = api::Start {
+            input: Object::from_iter([("prompt".into(), "Go.".into())]),
+            ..Default::default()
+        };
+        for copy in 0..if name == "errands" { 2 } else { 1 } {
+            let key = format!("{round}.{copy}.{}", self.world.lock().rng.u64(..));
+            let start = async |service: sprag_service::Service| {
+                service
+                    .start(name, request.clone(), Some(key.as_bytes()), "ada".into())
+                    .await?
+                    .view()
+                    .await
+            };
+            let run = self.world.surely(start).await;
+            self.notes.borrow_mut().runs.insert(run.id, false);
+        }
+        true
+    }
+
+    async fn apply(
+        &self,
+        run: RunId,
+        input: impl Fn(&mut Known) -> Input,
+    ) -> Result<sprag_service::Snapshot, Error> {
+        self.world
+            .request(async |service| {
+                let mut known = Known::default();
+                service.apply(run, input(&mut known), known).await
+            })
+            .await
+    }
+
+    /// Any of `events` while there are faults, and afterwards the one that gets on with it.
+    fn choose(&self, events: &[&api::Event]) -> Option<(String, Object)> {
+        let mut state = self.world.lock();
+        let onwards = events
+            .iter()
+            .find(|one| ["finish", "approve"].contains(&one.event.as_str()))
+            .or(events.first());
+        let chosen = if state.mishap(2) { state.rng.choice(events) } else { onwards }?;
+        let field = |(name, schema): (&String, &Value)| {
+            (
+                name.clone(),
+                if schema["type"] == "boolean" {
+                    json!(!state.mishap(2))
+                } else {
+                    json!(format!("text {}", state.rng.u8(..2)))
+                },
+            )
+        };
+        Some((
+            chosen.event.clone(),
+            chosen.schema["properties"].as_object()?.iter().map(field).collect(),
+        ))
+    }
+
+    async fn review(&self) -> bool {
+        let mut any = false;
+        for run in self.views().await {
+            for gate in run.gates {
+                any = true;
+                self.notes.borrow_mut().gates.push((run.id, gate.clone()));
+                if !self.world.lock().mishap(2) {
+                    self.answer(run.id, gate).await;
+                }
+            }
+        }
+        any
+    }
+
+    async fn answer_any(&self) -> bool {
+        let recent = self.world.lock().rng.usize(..3);
+        let seen = self.notes.borrow().gates.iter().rev().nth(recent).cloned();
+        if let Some((run, gate)) = seen {
+            self.answer(run, gate).await;
+        }
+        false
+    }
+
+    async fn answer(&self, run: RunId, gate: api::Gate) {
+        let Some((event, data)) = self.choose(&gate.accepts.iter().collect::<Vec<_>>()) else {
+            return;
+        };
+        self.notes.borrow_mut().approved.extend(gate.commit.clone().filter(|_| event == "approve"));
+        let input = |known: &mut Known| Input::Answer {
+            gate: gate.id.clone(),
+            visit: gate.visit,
+            event: event.clone(),
+            data: known.values.record(data.clone()).unwrap(),
+            by: "ada".into(),
+        };
+        if self.apply(run, input).await.is_ok() {
+            self.notes
+                .borrow_mut()
+                .acknowledged
+                .push((run, Acknowledged::Answer { visit: gate.visit, event }));
+        }
+    }
+
+    async fn cancel(&self) -> bool {
+        let run = self.world.lock().rng.choice(self.notes.borrow().runs.keys().copied());
+        if let Some(run) = run.filter(|_| self.one_in(100)) {
+            self.notes.borrow_mut().runs.insert(run, true);
+            let _ = self.apply(run, |_| Input::Cancel { by: "ada".into() }).await;
+        }
+        false
+    }
+
+    async fn work(&self) -> bool {
+        let held = self.notes.borrow_mut().held.pop();
+        if let Some(task) = held.filter(|_| !self.world.lock().mishap(5)) {
+            let nonce = self.world.lock().rng.u64(..1 << 50);
+            let word = Word::Complete(Object::from_iter([("nonce".into(), nonce.into())]));
+            if self
+                .world
+                .request(async |service| {
+                    service.hear_worker("q".into(), &task.id, word.clone(), "w".into()).await
+                })
+                .await
+                .is_ok()
+            {
+                self.notes.borrow_mut().acknowledged.push((task.run, Acknowledged::Task { nonce }));
+            }
+            return true;
+        } else if !self.world.lock().table.items.keys().any(|(partition, _)| partition == "queue#q")
+        {
+            return false;
+        }
+        let poll = Poll { worker: None, most: Some(2), wait: 0.0 };
+        let tasks =
+            self.world.surely(async |service| service.take_tasks("q", &poll, "w").await).await;
+        self.notes.borrow_mut().held.extend(tasks);
+        true
+    }
+
+    async fn orders(&self, run: RunId, sandbox: SandboxId) -> Option<Orders> {
+        self.world
+            .request(async |service| {
+                service
+                    .look(run)
+                    .await?
+                    .read(|run, definition, known| run.orders(definition, &known.values, sandbox))
+                    .await
+            })
+            .await
+            .ok()
+    }
+
+    async fn report(&self, run: RunId, sandbox: SandboxId, news: News) -> bool {
+        let input = |known: &mut Known| Input::Report {
+            sandbox,
+            news: news.clone().try_map(|output| known.values.keep(output)).unwrap(),
+            seen: None,
+        };
+        self.apply(run, input).await.is_ok()
+    }
+
+    /// Does the next thing that a harness would, and says whether there was one.
+    async fn serve(&self, run: RunId, sandbox: SandboxId) -> bool {
+        let Some(orders) = self.orders(run, sandbox).await else { return false };
+        if !orders.prepared {
+            return self.report(run, sandbox, News::Prepared { base: Some("0".repeat(40)) }).await;
+        } else if !orders.stop.is_empty() {
+            return self.report(run, sandbox, News::Stopped { orders: orders.stop }).await;
+        }
+        let Some(Order { id: order, work }) = orders
+            .orders
+            .into_iter()
+            .find(|order| !matches!(&order.work, Work::Turn(turn) if turn.held))
+        else {
+            return false;
+        };
+        let output = match work {
+            Work::Turn(turn)
+                if self.notes.borrow_mut().prompted.insert((
+                    run,
+                    order,
+                    sandbox.generation,
+                    turn.attempt,
+                )) =>
+            {
+                return self
+                    .report(run, sandbox, News::Prompted { order, attempt: turn.attempt })
+                    .await;
+            }
+            Work::Turn(turn) => return self.pick(run, sandbox, order, &turn).await,
+            Work::Command(_)
+                if self.notes.borrow().ran.get(&(run, order)) != Some(&sandbox.generation) =>
+            {
+                let still_wanted = async || {
+                    self.orders(run, sandbox)
+                        .await
+                        .is_some_and(|now| now.orders.iter().any(|one| one.id == order))
+                };
+                if self.report(run, sandbox, News::Began { order }).await && still_wanted().await {
+                    assert_eq!(
+                        self.notes.borrow_mut().ran.insert((run, order), sandbox.generation),
+                        None,
+                        "a command ran twice"
+                    );
+                }
+                return true;
+            }
+            Work::Command(_) => json!({ "outcome": "exited", "exit_code": 0, "tail": "" }),
+            Work::Push(commit) => {
+                assert!(
+                    self.notes.borrow().approved.contains(&commit),
+                    "a commit that nobody approved was pushed"
+                );
+                json!({ "outcome": "pushed", "reason": null })
+            }
+            _ => json!({ "sha": null }),
+        };
+        self.report(run, sandbox, News::Output { order, output }).await
+    }
+
+    async fn pick(
+        &self,
+        run: RunId,
+        sandbox: SandboxId,
+        id: InvocationId,
+        turn: &sprag_protocol::sandbox::Turn,
+    ) -> bool {
+        let allowed: Vec<_> =
+            turn.menu.iter().filter(|one| turn.allowed.contains(&one.event)).collect();
+        let Some((event, data)) = self.choose(&allowed) else { return false };
+        let checkout = Checkout {
+            head: Some(format!("{:040x}", self.world.lock().rng.u128(..))),
+            diff: Some("+".repeat(2000)),
+            ..Checkout::default()
+        };
+        let pick = turn.picks + 1;
+        let input = |known: &mut Known| {
+            let (data, seen) = (
+                known.values.record(data.clone()).unwrap(),
+                Seen::keep(Some(checkout.clone()), &mut known.values).unwrap(),
+            );
+            Input::Pick { sandbox, turn: id, pick, event: event.clone(), data, seen }
+        };
+        if self.apply(run, input).await.is_ok() {
+            self.notes.borrow_mut().acknowledged.push((run, Acknowledged::Pick { turn: id, pick }));
+        }
+        true
+    }
+}

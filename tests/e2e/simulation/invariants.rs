@@ -1,0 +1,156 @@
+//! What must hold once faults have stopped and nothing is left to do.
+
+use chrono::TimeDelta;
+use serde_json::json;
+use sprag_protocol::{RunId, api::Status, worker::Word};
+use sprag_run::{Entry, Input, Run, WorkerInput, step};
+
+use super::actors::{Acknowledged, Cast};
+
+pub async fn check(cast: &Cast) {
+    let world = &cast.world;
+    let stored = world
+        .lock()
+        .table
+        .items
+        .keys()
+        .filter(|(_, sort)| sort == "run")
+        .map(|(id, _)| id.parse().unwrap())
+        .collect::<Vec<RunId>>();
+    let mut spans = Vec::new();
+    for id in &stored {
+        let entries = check_run(cast, *id).await;
+        let admitted = entries.iter().find(|entry| matches!(entry.input, Input::Admit {}));
+        let working = entries.iter().rfind(|entry| {
+            entry.states.iter().any(|state| state.starts_with("work."))
+                && matches!(entry.input, Input::Work { .. })
+        });
+        spans.extend(admitted.zip(working).map(|(from, to)| from.at..to.at));
+        world.lock().tally.steps += entries.len() as u64;
+    }
+    assert!(
+        cast.notes.borrow().runs.keys().all(|id| stored.contains(id)),
+        "a run that was started is gone"
+    );
+    let skew = TimeDelta::milliseconds(2 * super::world::SKEW_MS);
+    for span in &spans {
+        assert_eq!(
+            spans
+                .iter()
+                .filter(|other| other.start < span.end - skew && span.start < other.end - skew)
+                .count(),
+            1,
+            "two runs held one slot"
+        );
+    }
+
+    // A week takes the volumes that were kept, and a quarter of a year the runs.
+    for days in [8, 91] {
+        world.lock().now += TimeDelta::days(days);
+        world.surely(async |service| service.sweep(service.now(), false).await).await;
+        world.lock().cluster.collect();
+        world.lock().cluster.collect();
+        assert_eq!(
+            world.lock().cluster.objects.keys().next(),
+            None,
+            "an object is left in the cluster"
+        );
+    }
+    for ((partition, sort), item) in &world.lock().table.items {
+        let lasting = ["definition#", "workflow"].iter().any(|kind| partition.starts_with(kind))
+            || sort == "holders";
+        assert!(lasting, "{partition} {sort} is left in the table");
+        if sort == "holders" {
+            assert!(
+                item["body"].as_b().unwrap().as_ref().ends_with(b"[]"),
+                "a slot of {partition} is still held"
+            );
+        }
+    }
+}
+
+/// It has ended as it should, its history replays, and all that was acknowledged is there once.
+async fn check_run(cast: &Cast, id: RunId) -> Vec<Entry> {
+    let (view, entries, applied) = cast
+        .world
+        .surely(async |service| {
+            let mut snapshot = service.look(id).await?;
+            let (entries, mut replayed, mut applied) =
+                (snapshot.entries(0, usize::MAX).await?, None::<Run>, Vec::new());
+            for entry in &entries {
+                let moved = snapshot.read(|_, definition, known| {
+                    // What history says of a name now is not what it said then, when the input was new.
+                    let mut known = known.clone();
+                    known.settled.values_mut().for_each(|settled| *settled = None);
+                    step(definition, replayed.as_ref(), &entry.input, entry.at, &mut known)
+                });
+                let moved = moved.await?.expect("a step that was saved changes nothing");
+                assert_eq!(&moved.entry, entry, "history does not replay");
+                replayed = Some(moved.run);
+                applied.extend(match &entry.input {
+                    Input::Answer { visit, event, .. } => {
+                        Some(Acknowledged::Answer { visit: *visit, event: event.clone() })
+                    }
+                    Input::Pick { turn, pick, .. } => {
+                        let receipt = snapshot
+                            .read(|run, _, known| run.receipt(known, None, *turn, *pick))
+                            .await?;
+                        assert!(!receipt.outstanding, "a pick was never answered");
+                        Some(Acknowledged::Pick { turn: *turn, pick: *pick })
+                    }
+                    Input::Work {
+                        input: WorkerInput::Say { word: Word::Complete(output), .. },
+                        ..
+                    } => Some(Acknowledged::Task {
+                        nonce: json!(output)["v"]["nonce"].as_u64().unwrap(),
+                    }),
+                    _ => None,
+                });
+            }
+            assert!(
+                snapshot.read(|run, _, _| Ok(Some(run) == replayed.as_ref())).await?,
+                "history does not end in the saved run"
+            );
+            Ok((snapshot.view().await?, entries, applied))
+        })
+        .await;
+
+    let notes = cast.notes.borrow();
+    for (_, acknowledged) in notes.acknowledged.iter().filter(|(run, _)| *run == id) {
+        assert_eq!(
+            applied.iter().filter(|one| *one == acknowledged).count(),
+            1,
+            "{acknowledged:?} was not applied exactly once"
+        );
+    }
+    let cancelled = notes.runs.get(&view.parent.unwrap_or(id)) == Some(&true);
+    let lost = entries
+        .iter()
+        .filter(|entry| {
+            matches!(
+                &entry.input,
+                Input::Found { health: sprag_protocol::sandbox::Health::Gone(_), .. }
+            )
+        })
+        .count()
+        >= 5;
+    let unknown = view.error.as_ref().is_some_and(|error| error.contains("unknown"));
+    assert!(
+        view.status == Status::Done || (view.status.is_over() && (cancelled || lost || unknown)),
+        "{view:#?}"
+    );
+    if view.workflow == "errands" && view.status == Status::Done {
+        assert_eq!(view.output, json!([1, "up"]));
+    }
+    if let Some(fired) = entries.iter().find(|entry| matches!(entry.input, Input::Timer { .. })) {
+        let set = entries
+            .iter()
+            .rfind(|entry| {
+                entry.seq < fired.seq
+                    && matches!(entry.input, Input::Start { .. } | Input::Admit {})
+            })
+            .unwrap();
+        assert!(fired.at - set.at >= TimeDelta::seconds(20), "a timer fired early");
+    }
+    entries
+}
