@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use sprag_client::Call;
-use sprag_harness::terminal;
+use sprag_harness::terminal::{self, Parting, Target};
 use sprag_protocol::{api, sandbox::layout::HANDOVER};
 use sprag_sandbox::kubernetes::{self, Client};
 
@@ -23,8 +23,11 @@ pub async fn attach(
     config: Option<&Path>,
 ) -> anyhow::Result<ExitCode> {
     let run = deployment.run(&options.run).await?;
-    let chosen =
-        run.workspaces.iter().rfind(|one| options.workspace.is_none_or(|id| id == one.id.0));
+    let named =
+        || run.workspaces.iter().filter(|one| options.workspace.is_none_or(|id| id == one.id.0));
+    let waiting = named().rfind(|one| one.interactive && options.argv.is_empty());
+    let target = waiting.map_or(Target::Program(&options.argv), |_| Target::Interactive);
+    let chosen = waiting.or(named().next_back());
     let workspace = chosen.with_context(|| {
         format!("run {} has no such workspace; it is {}", run.id.short(), look::whereabouts(&run))
     })?;
@@ -40,6 +43,11 @@ pub async fn attach(
             .await
     };
     hold(false).await?;
+    if waiting.is_some() {
+        tell!(
+            "Joining the run's terminal. Ctrl-] detaches; the run goes on when the program ends."
+        );
+    }
     let renew = async {
         loop {
             tokio::time::sleep(RENEW_EVERY).await;
@@ -49,12 +57,20 @@ pub async fn attach(
     let work = async {
         let mut waits = Vec::new();
         loop {
-            if let Some(code) = connect(cluster.clone(), workspace, &options.argv).await? {
-                return Ok(ExitCode::from(code as u8));
+            match connect(cluster.clone(), workspace, target).await? {
+                Some(Parting::Exited(code)) => return Ok(ExitCode::from(code as u8)),
+                Some(Parting::Detached) => {
+                    tell!("Detached. `sprag attach {}` joins it again.", run.id.short());
+                    return Ok(ExitCode::SUCCESS);
+                }
+                None => {}
             }
             tokio::time::sleep(RETRY_EVERY).await;
             let now = deployment.run(&run.id.to_string()).await?;
-            if !now.workspaces.iter().any(|one| one.id == workspace.id && one.awake) {
+            let same = now.workspaces.iter().find(|one| one.id == workspace.id);
+            if waiting.is_some() && !same.is_some_and(|one| one.interactive) {
+                bail!("the terminal has closed; `sprag history {}` says why", run.id.short());
+            } else if !same.is_some_and(|one| one.awake) {
                 bail!(
                     "the workspace could not be woken; `sprag history {}` says why",
                     run.id.short()
@@ -77,14 +93,14 @@ pub async fn attach(
 async fn connect(
     cluster: Option<Client>,
     workspace: &api::Workspace,
-    argv: &[String],
-) -> anyhow::Result<Option<i32>> {
+    target: Target<'_>,
+) -> anyhow::Result<Option<Parting>> {
     let Some((client, pod)) = cluster.zip(workspace.pod.as_ref()) else {
         let mut relay = tokio::process::Command::new(std::env::current_exe()?);
         relay.args(["terminal", &workspace.path]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut relay = relay.stderr(Stdio::null()).kill_on_drop(true).spawn()?;
         let (from, to) = relay.stdout.take().zip(relay.stdin.take()).expect("they are piped");
-        return terminal::attach(from, to, argv).await;
+        return terminal::attach(from, to, target).await;
     };
     match kubernetes::exec(
         client,
@@ -95,7 +111,7 @@ async fn connect(
     {
         Ok(mut relay) => {
             let (from, to) = relay.stdout().zip(relay.stdin()).expect("they are piped");
-            terminal::attach(from, to, argv).await
+            terminal::attach(from, to, target).await
         }
         Err((_, true)) => Ok(None),
         Err((why, false)) => bail!(

@@ -1,5 +1,7 @@
 //! Real agents against the scripted model. `.ci/run agents` puts them on PATH, with no route out.
 
+mod four;
+
 use serde_json::json;
 
 use crate::support::{

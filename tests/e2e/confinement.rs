@@ -243,3 +243,21 @@ states:
         assert_eq!(lab.sprag(&["run", "look.yaml", "-p", access]).await.json(), saw);
     }
 }
+
+#[tokio::test]
+async fn an_agents_settings_are_never_written_through_a_link_that_it_left() {
+    let lab = Lab::new();
+    let (own, theirs) = (lab.root.join("own"), lab.write("theirs/settings", "untouched"));
+    std::fs::create_dir(&own).unwrap();
+    std::os::unix::fs::symlink(&theirs, own.join("file")).unwrap();
+    std::os::unix::fs::symlink(theirs.parent().unwrap(), own.join("folder")).unwrap();
+    for (name, code) in [("file", 0), ("folder/settings", 126)] {
+        let files = vec![(own.join(name), "new".into())];
+        let policy =
+            Policy { read: vec!["/".into()], write: vec![own.clone()], files, ..Policy::default() };
+        let confined = lab.sprag(&["confine", &json!(policy).to_string(), "--", "true"]).await;
+        assert_eq!(confined.code, Some(code), "{confined:?}");
+    }
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    assert_eq!([read(theirs), read(own.join("file"))], ["untouched", "new"]);
+}

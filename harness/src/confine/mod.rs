@@ -10,7 +10,11 @@ pub(crate) mod readable;
 mod warden;
 
 use std::{
-    convert::Infallible, ffi::OsString, os::unix::process::CommandExt, path::PathBuf,
+    convert::Infallible,
+    ffi::OsString,
+    io::Write,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -27,6 +31,7 @@ pub(crate) const ENV_PREFIX: &str = "SPRAG_CELL_";
 
 /// What a program may touch. Everything else in the file system is closed to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Policy {
     /// What it may read and run.
     pub read: Vec<PathBuf>,
@@ -38,8 +43,13 @@ pub struct Policy {
     pub no_unix_sockets: bool,
     /// The name of its temporary folder; else a random one.
     pub temporary: Option<String>,
+    /// The variables that name that folder, beside `TMPDIR`.
+    pub temporary_aliases: Vec<String>,
     /// Whether its standard input is a terminal of its own, which it then controls.
     pub terminal: bool,
+    /// Files to put in place for it. They are written once it is confined, so a link that it left
+    /// there leads nowhere that it could not write itself. Any process can see their text.
+    pub files: Vec<(PathBuf, String)>,
 }
 
 /// Why programs cannot be confined on this machine, if they cannot.
@@ -60,12 +70,24 @@ pub fn confine(policy: &str, argv: &[OsString]) -> anyhow::Result<Infallible> {
         Some(_) if policy.unconfined => {}
         Some(why) => anyhow::bail!("cannot confine the program: {why}"),
     }
+    for (path, text) in &policy.files {
+        replace(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
     let (program, arguments) = argv.split_first().context("there is no program to run")?;
     let env = std::env::vars_os().filter_map(|(name, value)| {
         Some((name.to_str()?.strip_prefix(ENV_PREFIX)?.to_owned(), value))
     });
     Err(Command::new(program).args(arguments).env_clear().envs(env).exec())
         .with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// In one step, since another turn of the same agent may be reading it.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    Ok(file.persist(path).map(drop)?)
 }
 
 /// Keeps other processes of the same user from reading this one's memory and environment.

@@ -26,10 +26,10 @@ pub async fn warden(policy: &str, argv: &[OsString]) -> anyhow::Result<u8> {
     let temporary = temporary_folder(policy.temporary.as_deref())?;
     policy.write.push(temporary.path().to_owned());
     let mut confined = Command::new(own_program()?);
-    confined
-        .args(["confine", &serde_json::to_string(&policy)?, "--"])
-        .args(argv)
-        .env(format!("{ENV_PREFIX}TMPDIR"), temporary.path());
+    confined.args(["confine", &serde_json::to_string(&policy)?, "--"]).args(argv);
+    for name in policy.temporary_aliases.iter().map(String::as_str).chain(["TMPDIR"]) {
+        confined.env(format!("{ENV_PREFIX}{name}"), temporary.path());
+    }
     let program = Pid::from_child(&confined.spawn()?);
 
     let mut ended = async || loop {

@@ -1,7 +1,10 @@
 //! The model proxy. An agent holds a stand-in key, which buys inference from its own model while
 //! its turn lasts, and nothing else.
 
-use std::{collections::HashMap, sync::Arc};
+mod gemini;
+mod grants;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -11,23 +14,21 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sprag_protocol::{
-    InvocationId,
-    model::{Credential, Dialect, Model},
-    sandbox::{Order, StandIn, Work},
-};
+use sprag_protocol::model::{Dialect, Model, Runner};
 use tokio::sync::mpsc;
 
+use self::grants::Grant;
+pub(super) use self::grants::Grants;
 use super::{
     Custodian,
     meter::{self, Meter},
     outbound::only,
 };
-use crate::loopback;
 
 const LARGEST_REQUEST: usize = 64 << 20;
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
+const NOT_OPEN: &str = "this key is not that of an open turn";
 
 /// Some agents retry a failing provider for ever. After this many failures in a row they are given
 /// an error that none retries, and the run decides what comes next.
@@ -37,66 +38,23 @@ const PASSED_ON: [&str; 6] =
     ["accept", "anthropic-beta", "anthropic-version", "content-type", "openai-beta", "user-agent"];
 const PASSED_BACK: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"];
 
-#[derive(Default)]
-pub(super) struct Grants {
-    /// A turn that is over has none, and is never given another.
-    by_turn: Mutex<HashMap<InvocationId, Option<Grant>>>,
-}
-
-#[derive(Clone)]
-struct Grant {
-    stand_in: String,
-    model: Model,
-    credential: Credential,
-    failures: u32,
-}
-
-impl Grants {
-    /// Gives each turn whose model has a key its stand-in, and revokes those of turns not listed.
-    pub fn lend(&self, orders: &mut [Order], url: &str) {
-        self.keep_only(orders);
-        let mut grants = self.by_turn.lock();
-        for order in orders {
-            let Work::Turn(turn) = &mut order.work else { continue };
-            let grant = grants.entry(order.id).or_insert_with(|| {
-                let model = Model::parse(turn.brief.model.as_ref()?).ok()?;
-                Some(Grant {
-                    stand_in: format!("stand-in-{}", loopback::new_secret()),
-                    credential: model.credential().ok()?,
-                    model,
-                    failures: 0,
-                })
-            });
-            turn.stand_in = grant
-                .as_ref()
-                .map(|grant| StandIn { url: format!("{url}/model"), key: grant.stand_in.clone() });
-        }
-    }
-
-    pub fn keep_only(&self, orders: &[Order]) {
-        self.by_turn.lock().retain(|turn, _| orders.iter().any(|order| order.id == *turn));
-    }
-
-    pub fn revoke(&self, turn: InvocationId) {
-        self.by_turn.lock().insert(turn, None);
-    }
-
-    fn with<T>(&self, headers: &HeaderMap, act: impl FnOnce(&mut Grant) -> T) -> Option<T> {
-        let given = ["authorization", "x-api-key", "x-goog-api-key"]
-            .into_iter()
-            .find_map(|name| headers.get(name)?.to_str().ok())?;
-        let given = given.trim_start_matches("Bearer ");
-        self.by_turn
-            .lock()
-            .values_mut()
-            .flatten()
-            .find(|grant| loopback::same(given, &grant.stand_in))
-            .map(act)
-    }
-}
-
 pub(super) fn routes() -> Router<Arc<Custodian>> {
-    Router::new().route("/model/{*path}", post(infer)).layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+    Router::new()
+        .route("/model/sprag/hold", post(hold))
+        .route("/model/{*path}", post(infer))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+}
+
+/// Keeps this stand-in's calls waiting for as long as the reply is being read, and sends a byte for
+/// each. That is the one moment at which an agent can be stopped with no tool call cut short.
+async fn hold(State(custodian): State<Arc<Custodian>>, headers: HeaderMap) -> Response {
+    let Some(arrivals) = custodian.grants.with(&headers, |grant| grant.holders.subscribe()) else {
+        return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
+    };
+    let bytes = futures::stream::unfold(arrivals, async |mut arrivals| {
+        arrivals.changed().await.ok().map(|()| (Ok::<_, Infallible>("\n"), arrivals))
+    });
+    Body::from_stream(bytes).into_response()
 }
 
 async fn infer(
@@ -106,13 +64,17 @@ async fn infer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    custodian.ledger.settle().await;
     let grants = &custodian.grants;
+    if let Some(holders) = grants.with(&headers, |grant| grant.holders.clone()) {
+        holders.send_replace(());
+        let _ = tokio::time::timeout(LONGEST_HOLD, holders.closed()).await;
+    }
+    custodian.ledger.settle().await;
     let Some(grant) = grants.with(&headers, |grant| grant.clone()) else {
-        return refusal(StatusCode::UNAUTHORIZED, "this key is not that of an open turn");
+        return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
     };
-    let body = match permitted(&grant.model, &path, body) {
-        Ok(body) => body,
+    let (path, body) = match permitted(&grant, path, body) {
+        Ok(request) => request,
         Err(why) => return refusal(StatusCode::FORBIDDEN, &why),
     };
     // It goes on if the agent hangs up, so that no call escapes the count.
@@ -225,10 +187,15 @@ async fn forward(
 
 /// Only inference, only from the model that the workflow chose, and only where the reply will state
 /// its usage. The body is written anew, so that the provider reads it as it was read here.
-fn permitted(model: &Model, path: &str, body: Bytes) -> Result<Bytes, String> {
+fn permitted(grant: &Grant, mut path: String, body: Bytes) -> Result<(String, Bytes), String> {
+    let model = &grant.model;
     let mut request: serde_json::Map<String, Value> = serde_json::from_slice(&body)
         .map_err(|why| format!("the request is no JSON object: {why}"))?;
-    let asked = match (model.dialect(), path) {
+    if grant.runner == Some(Runner::Gemini) {
+        let fitted = gemini::fit(&path, &mut request, &model.name, grant.thinking.as_deref());
+        path = fitted.unwrap_or(path);
+    }
+    let asked = match (model.dialect(), path.as_str()) {
         (Dialect::Anthropic, "v1/messages" | "v1/messages/count_tokens")
         | (Dialect::OpenAi, "chat/completions" | "responses") => {
             request.get("model").and_then(Value::as_str).ok_or("the request names no model")?
@@ -252,7 +219,7 @@ fn permitted(model: &Model, path: &str, body: Bytes) -> Result<Bytes, String> {
     } else if path == "chat/completions" && is_set("stream") {
         request.insert("stream_options".into(), json!({ "include_usage": true }));
     }
-    Ok(Value::from(request).to_string().into())
+    Ok((path, Value::from(request).to_string().into()))
 }
 
 /// In the shape that all three dialects' clients read.

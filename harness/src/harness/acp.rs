@@ -1,6 +1,9 @@
 //! Agents that speak the Agent Client Protocol, version 1.
 
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+mod talk;
+mod watch;
+
+use std::{path::PathBuf, time::Duration};
 
 use agent_client_protocol::{
     Agent, ByteStreams, Client, Error, on_receive_notification, on_receive_request,
@@ -8,33 +11,29 @@ use agent_client_protocol::{
     v1::{
         ConnectionTo,
         schema::{
-            AgentCapabilities, CancelNotification, ContentBlock, EnvVariable, InitializeRequest,
-            LoadSessionRequest, McpServer, McpServerStdio, NewSessionRequest, PermissionOptionKind,
-            PromptRequest, RequestPermissionOutcome, RequestPermissionRequest,
-            RequestPermissionResponse, SelectedPermissionOutcome, SessionId, SessionNotification,
-            SessionUpdate, StopReason, TextContent, ToolCallId, ToolCallStatus,
+            AgentCapabilities, EnvVariable, InitializeRequest, LoadSessionRequest, McpServer,
+            McpServerStdio, NewSessionRequest, PermissionOptionKind, RequestPermissionOutcome,
+            RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome,
+            SessionId, SessionNotification, SetSessionModeRequest,
         },
     },
 };
 use anyhow::{Context, anyhow};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprag_protocol::sandbox::Quit;
-use tokio::{sync::Notify, time::timeout};
+use tokio::time::timeout;
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
+use self::{talk::Talk, watch::Watch};
 use super::{
     picks::{Unprompted, Verdict},
     process::{Output, Process, last_words},
-    prompt,
-    runaway::Calls,
-    turn::{Attempt, Ending, LAST_MOMENT},
+    profiles,
+    turn::{Attempt, Ending},
 };
 use crate::channel::{SECRET_VARIABLE, URL_VARIABLE};
 
 const START_WITHIN: Duration = Duration::from_secs(180);
-/// How long an agent has to save its conversation after it is cancelled.
-const CANCEL_WITHIN: Duration = Duration::from_secs(5);
 
 /// How to find a conversation again. Agents cannot load one from another folder.
 #[derive(Serialize, Deserialize)]
@@ -43,77 +42,26 @@ struct Saved {
     cwd: PathBuf,
 }
 
-/// What the agent has done since its prompt. Loading a conversation replays older updates.
-#[derive(Default)]
-struct Watch {
-    open: HashMap<ToolCallId, (String, Option<serde_json::Value>)>,
-    calls: Calls,
-    said: String,
-}
-
-impl Watch {
-    /// A call is counted when it ends, since only then is its input certain to be known.
-    fn note(&mut self, update: SessionUpdate) -> Result<(), String> {
-        let (id, status) = match update {
-            SessionUpdate::ToolCall(call) => {
-                self.said.clear();
-                self.open.insert(call.tool_call_id.clone(), (call.title, call.raw_input));
-                (call.tool_call_id, Some(call.status))
-            }
-            SessionUpdate::ToolCallUpdate(change) => {
-                if let Some((_, input)) = self.open.get_mut(&change.tool_call_id) {
-                    *input = change.fields.raw_input.or(input.take());
-                }
-                (change.tool_call_id, change.fields.status)
-            }
-            SessionUpdate::AgentMessageChunk(chunk) => {
-                if let ContentBlock::Text(text) = chunk.content {
-                    self.said.push_str(&text.text);
-                    self.said.drain(
-                        ..self.said.floor_char_boundary(self.said.len().saturating_sub(4096)),
-                    );
-                }
-                return Ok(());
-            }
-            _ => return Ok(()),
-        };
-        let ended = matches!(status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed));
-        match ended.then(|| self.open.remove(&id)).flatten() {
-            Some((title, input)) => {
-                self.calls.count(format!("{title} {}", input.unwrap_or_default()))
-            }
-            None => Ok(()),
-        }
-    }
-}
-
-#[derive(Default)]
-struct Session {
-    /// Absent until the prompt is sent.
-    watch: Mutex<Option<Watch>>,
-    updated: Notify,
-}
-
 impl Attempt<'_> {
     pub async fn converse(&self, unprompted: Unprompted) -> anyhow::Result<Option<Ending>> {
-        let mut process =
-            Process::start(&self.cell, &self.turn.brief.runner.argv(), Output::Piped)?;
+        let mut process = Process::start(&self.cell, &self.argv, Output::Piped)?;
         let (input, output) = (
             process.child.stdin.take().expect("it is piped"),
             process.child.stdout.take().expect("it is piped"),
         );
-        let session = Session::default();
+        let watch = tokio::sync::watch::Sender::new(Watch::default());
         let client = Client
             .v1()
             .on_receive_notification(
                 async |notification: SessionNotification, _| {
-                    if let Some(Err(why)) = session.watch.lock().as_mut().map(|watch| {
+                    if watch.borrow().begun {
                         self.narrator.update(&notification.update);
-                        watch.note(notification.update)
-                    }) {
-                        let _ = self.picks.verdict.set(Verdict::RanAway(why));
+                        watch.send_modify(|watch| {
+                            if let Err(why) = watch.note(notification.update) {
+                                let _ = self.picks.verdict.set(Verdict::RanAway(why));
+                            }
+                        });
                     }
-                    session.updated.notify_one();
                     Ok(())
                 },
                 on_receive_notification!(),
@@ -126,7 +74,7 @@ impl Attempt<'_> {
             );
         let talk = client.connect_with(
             ByteStreams::new(input.compat_write(), output.compat()),
-            async |agent: ConnectionTo<Agent>| Ok(self.talk(&agent, &session, unprompted).await),
+            async |agent: ConnectionTo<Agent>| Ok(self.talk(&agent, &watch, unprompted).await),
         );
         let result = tokio::select! {
             result = talk => result.unwrap_or_else(|error| Err(anyhow!(describe(&error)))),
@@ -137,7 +85,10 @@ impl Attempt<'_> {
         match result
             .map_err(|error| format!("{error:#} {}", last_words(&complaints)).trim_end().to_owned())
         {
-            Err(why) if session.watch.lock().is_some() => Ok(Some((Quit::Stopped, why))),
+            Err(why) if watch.borrow().begun => {
+                self.narrate_stop(Some(Err(why.clone())));
+                Ok(Some((Quit::Stopped, why)))
+            }
             result => result.map_err(anyhow::Error::msg),
         }
     }
@@ -145,7 +96,7 @@ impl Attempt<'_> {
     async fn talk(
         &self,
         agent: &ConnectionTo<Agent>,
-        session: &Session,
+        watch: &tokio::sync::watch::Sender<Watch>,
         unprompted: Unprompted,
     ) -> anyhow::Result<Option<Ending>> {
         let Some(opened) =
@@ -156,42 +107,20 @@ impl Attempt<'_> {
         let (id, empty) = opened
             .context("it did not open a session in time")?
             .map_err(|error| anyhow!(describe(&error)))?;
-        let text = prompt::compose(self.turn, empty);
-        self.narrator.prompt(&text, None);
-        let text = ContentBlock::Text(TextContent::new(text));
-        *session.watch.lock() = Some(Watch::default());
-        let reply = agent.send_request(PromptRequest::new(id.clone(), vec![text])).block_task();
-        tokio::pin!(reply);
-        tokio::fs::write(
-            self.conversation_file(),
-            serde_json::to_vec(&Saved { session: id.clone(), cwd: self.cell.cwd.clone() })?,
-        )
-        .await?;
-        self.prompted(unprompted).await;
-
-        tokio::select! {
-            reply = &mut reply => {
-                self.narrator.stop(reply.as_ref().map(|reply| reply.stop_reason).map_err(|error| error.message.as_str()));
-                let said = session.watch.lock().as_ref().map(|watch| last_words(&watch.said).to_owned()).unwrap_or_default();
-                return Ok(Some(match reply.map(|reply| reply.stop_reason) {
-                    Ok(StopReason::Refusal) => (Quit::ModelError, format!("the model refused: {said}")),
-                    Ok(_) => (Quit::Stopped, format!("it last said: {said}")),
-                    Err(error) => (Quit::ModelError, describe(&error)),
-                }));
-            }
-            () = self.interrupted() => {}
+        if let Some(mode) = profiles::mode(&self.turn.brief.runner) {
+            let request = agent.send_request(SetSessionModeRequest::new(id.clone(), mode));
+            timeout(START_WITHIN, request.block_task())
+                .await
+                .context("it did not set its mode in time")?
+                .map_err(|error| anyhow!(describe(&error)))?;
         }
-        if self.picks.owes_a_moment() {
-            let calls_end = async {
-                while session.watch.lock().as_ref().is_some_and(|watch| !watch.open.is_empty()) {
-                    session.updated.notified().await;
-                }
-            };
-            let _ = timeout(LAST_MOMENT, calls_end).await;
-        }
-        let _ = agent.send_notification(CancelNotification::new(id));
-        let _ = timeout(CANCEL_WITHIN, reply).await;
-        Ok(None)
+        let talk = Talk { attempt: self, agent, session: id.clone(), watch };
+        let (text, messages) = self.opening(empty);
+        let reply = talk.prompt(text);
+        let saved = Saved { session: id, cwd: self.cell.cwd.clone() };
+        tokio::fs::write(self.conversation_file(), serde_json::to_vec(&saved)?).await?;
+        self.prompted(&messages, unprompted).await;
+        Ok(talk.follow(reply).await)
     }
 
     /// Loads the turn's conversation, or starts one. Says whether it is empty.
@@ -228,6 +157,9 @@ impl Attempt<'_> {
     }
 
     fn menu(&self) -> Vec<McpServer> {
+        if profiles::configures_menu(&self.turn.brief.runner) {
+            return Vec::new();
+        }
         let env = [URL_VARIABLE, SECRET_VARIABLE]
             .map(|name| EnvVariable::new(name, self.cell.env[name].to_string_lossy()));
         let server = McpServerStdio::new("sprag", self.harness.volume.own("bin/sprag"));

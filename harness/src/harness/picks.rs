@@ -14,9 +14,10 @@ use sprag_protocol::{
     api::MAX_BODY,
     model::Runner,
     sandbox::{News, Turn},
-    turn::{Pick, Receipt},
+    turn::{Notice, Pick, Receipt},
 };
-use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard, SetOnce, oneshot, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::{Harness, runaway::Calls, volume::Cell};
 use crate::{
@@ -36,9 +37,20 @@ pub(super) struct Picks {
     turn: InvocationId,
     /// Locked while the run is being told anything about this turn, which keeps that in order.
     sequence: Arc<Mutex<Sequence>>,
-    /// Held by each pick that has not had its reply.
-    waiting: Arc<()>,
+    pub answers: watch::Sender<Answers>,
+    /// Closes the calls that are waiting, since not every agent says when it gives one up.
+    cut: Notify,
+    closed: CancellationToken,
     pub verdict: SetOnce<Verdict>,
+}
+
+/// What the agent is still owed.
+#[derive(Default)]
+pub(super) struct Answers {
+    /// How many picks have not had their receipts.
+    pub awaited: usize,
+    /// Those that came when their calls were gone.
+    pub unheard: Vec<Notice>,
 }
 
 pub(super) struct Sequence {
@@ -66,7 +78,9 @@ impl Picks {
             harness,
             turn: id,
             sequence,
-            waiting: Arc::default(),
+            answers: watch::Sender::default(),
+            cut: Notify::new(),
+            closed: CancellationToken::new(),
             verdict: SetOnce::new(),
         });
         let ((listener, url), secret) = (loopback::listen().await?, loopback::new_secret());
@@ -82,8 +96,18 @@ impl Picks {
 
     /// Whether the agent has just had, or is about to have, a receipt that it should get to read.
     pub fn owes_a_moment(&self) -> bool {
-        Arc::strong_count(&self.waiting) > 1
+        self.answers.borrow().awaited > 0
             || matches!(self.verdict.get(), Some(Verdict::TurnComplete))
+    }
+
+    /// Keeps picks back until the run has been told of a further prompt.
+    pub async fn hold_back(&self) -> Unprompted {
+        self.sequence.clone().lock_owned().await
+    }
+
+    /// Ends the calls that wait for an answer. Their picks stand.
+    pub fn cut_short(&self) {
+        self.cut.notify_waiters();
     }
 
     /// Refuses further picks, once any that is on its way has arrived.
@@ -93,9 +117,44 @@ impl Picks {
         {
             sequence.closed = true;
         }
+        self.closed.cancel();
     }
 
-    async fn send(self: Arc<Self>, Choice { event, data }: Choice) -> Result<Receipt, Error> {
+    /// Sees a pick through to its answer, which goes to `call` or, if that is gone, to `unheard`.
+    async fn settle(
+        self: Arc<Self>,
+        choice: Choice,
+        call: oneshot::Sender<Result<Receipt, Error>>,
+    ) {
+        let event = choice.event.clone();
+        let result = match self.send(choice).await {
+            Ok(receipt) if receipt.outstanding => {
+                let answer = self.harness.link.answer(self.turn, receipt.pick);
+                let Some(result) = self.closed.run_until_cancelled(answer).await else { return };
+                result
+            }
+            result => result,
+        };
+        let receipt = result.as_ref().ok().cloned();
+        if receipt.as_ref().is_some_and(|receipt| receipt.turn_complete) {
+            let _ = self.verdict.set(Verdict::TurnComplete);
+        }
+        let receipt = receipt.filter(|receipt| receipt.moved && !receipt.turn_complete);
+        let sequence = self.sequence.lock().await;
+        let heard = call.send(result).is_ok();
+        self.answers.send_modify(|answers| {
+            answers.awaited -= 1;
+            let unheard = receipt.clone().filter(|_| !heard);
+            answers.unheard.extend(unheard.map(|receipt| Notice { event, receipt }));
+        });
+        if let Some(Receipt { pick, .. }) = receipt.filter(|one| heard && one.is_news())
+            && !sequence.closed
+        {
+            self.harness.report(self.turn, News::Heard { order: self.turn, pick }).await;
+        }
+    }
+
+    async fn send(&self, Choice { event, data }: Choice) -> Result<Receipt, Error> {
         let mut sequence = self.sequence.lock().await;
         let pick = sequence.made + 1;
         let over = |why: String| Receipt {
@@ -158,24 +217,16 @@ async fn pick(
         ),
         status => Failure::new(status, why.body_text()),
     })?;
-    let _waiting = picks.waiting.clone();
+    let (call, answer) = oneshot::channel();
+    picks.answers.send_modify(|answers| answers.awaited += 1);
     // Spawned, since a pick that is half sent would leave its number in doubt.
-    let mut receipt =
-        tokio::spawn(picks.clone().send(choice)).await.map_err(anyhow::Error::from)??;
-    if receipt.outstanding {
-        receipt = picks.harness.link.answer(picks.turn, receipt.pick).await?;
-    }
-    if receipt.turn_complete {
-        let _ = picks.verdict.set(Verdict::TurnComplete);
-    } else if receipt.is_news() {
-        let sequence = picks.sequence.clone().lock_owned().await;
-        let (harness, order, pick) = (picks.harness.clone(), picks.turn, receipt.pick);
-        if !sequence.closed {
-            tokio::spawn(async move {
-                harness.report(order, News::Heard { order, pick }).await;
-                drop(sequence);
-            });
+    tokio::spawn(picks.clone().settle(choice, call));
+    let gone = |why| Failure::new(StatusCode::CONFLICT, why);
+    tokio::select! {
+        biased;
+        answer = answer => Ok(Json(answer.map_err(|_| gone("the turn is over"))??)),
+        () = picks.cut.notified() => {
+            Err(gone("the call was interrupted; the pick stands, and its answer will come as a notice"))
         }
     }
-    Ok(Json(receipt))
 }

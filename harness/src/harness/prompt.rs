@@ -3,6 +3,7 @@
 use sprag_protocol::{
     model::Runner,
     sandbox::{Again, Turn},
+    steer::Message,
     turn::Notice,
 };
 
@@ -28,6 +29,27 @@ pub(super) fn compose(turn: &Turn, empty: bool) -> String {
         .collect::<Vec<_>>()
         .join("\n\n")
         + "\n"
+}
+
+/// What is said in the middle of an attempt, before any messages. It may be nothing.
+pub(super) fn aside(notices: &[Notice], outstanding: bool) -> String {
+    let waits = "[sprag] Your last pick is still waiting for its answer, which will come as a \
+                 notice. You cannot pick until then; to wait for it, end your reply.";
+    let parts = notices.iter().map(notice).chain(outstanding.then(|| waits.to_owned()));
+    parts.map(|part| part + "\n").collect()
+}
+
+/// `text`, and then what people have said.
+pub(super) fn with_messages(text: String, messages: &[Message]) -> String {
+    let said = messages.iter().map(|Message { by, text, .. }| {
+        format!("[sprag] A message from {by}. Take it into account, and go on:\n{text}\n")
+    });
+    Some(text)
+        .filter(|text| !text.is_empty())
+        .into_iter()
+        .chain(said)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn notice(Notice { event, receipt }: &Notice) -> String {

@@ -24,21 +24,22 @@ use crate::{
     terminal::{ADDRESS_FILE, Control, Frame, Size, framed},
 };
 
-const SHELL: [&str; 3] = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"];
+pub(super) const SHELL: [&str; 3] =
+    ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"];
 
 /// A confined program on a terminal of its own.
-struct Terminal {
-    process: Process,
-    keys: pipe::Sender,
-    screen: pipe::Receiver,
+pub(super) struct Terminal {
+    pub process: Process,
+    pub keys: pipe::Sender,
+    pub screen: pipe::Receiver,
 }
 
-fn resize(terminal: impl std::os::fd::AsFd, (ws_row, ws_col): Size) {
+pub(super) fn resize(terminal: impl std::os::fd::AsFd, (ws_row, ws_col): Size) {
     let _ = termios::tcsetwinsize(terminal, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 });
 }
 
 impl Terminal {
-    fn start(cell: &Cell, argv: &[String], size: Option<Size>) -> anyhow::Result<Self> {
+    pub fn start(cell: &Cell, argv: &[String], size: Option<Size>) -> anyhow::Result<Self> {
         let outer = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         rustix::io::fcntl_setfd(&outer, rustix::io::FdFlags::CLOEXEC)?;
         pty::grantpt(&outer)?;
@@ -89,8 +90,12 @@ impl Harness {
     async fn serve_terminal(&self, mut line: TcpStream) -> anyhow::Result<()> {
         let (reader, writer) = line.split();
         let (mut reader, mut writer) = framed(reader, writer);
-        let Some(Frame::Control(Control::Open { argv, size, kind })) = reader.next().await else {
-            return Ok(());
+        let (argv, size, kind) = match reader.next().await {
+            Some(Frame::Control(Control::Open { argv, size, kind })) => (argv, size, kind),
+            Some(Frame::Control(Control::Join { size })) => {
+                return self.volume.terminals.join(reader, writer, size).await;
+            }
+            _ => return Ok(()),
         };
         let Terminal { mut process, mut keys, mut screen } = match self
             .open_shell(argv, size, kind)

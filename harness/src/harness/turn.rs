@@ -1,5 +1,7 @@
 //! One attempt at a turn, and the `command` runner.
 
+mod steering;
+
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::PathBuf,
@@ -7,21 +9,23 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use agent_client_protocol::v1::schema::StopReason;
 use sprag_protocol::{
     InvocationId,
-    model::{Model, Runner},
+    model::Runner,
     sandbox::{Again, News, Quit, Turn},
+    steer::Message,
 };
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::steering::Hold;
 use super::{
     Harness,
     narrate::Narrator,
     picks::{Picks, Unprompted, Verdict},
     process::{Output, Process, last_words},
-    profiles::opencode,
+    profiles::{self, Purpose},
     prompt,
     volume::Cell,
 };
@@ -39,6 +43,7 @@ pub(super) struct Attempt<'a> {
     pub id: InvocationId,
     pub turn: &'a Turn,
     pub cell: Cell,
+    pub argv: Vec<String>,
     pub picks: Arc<Picks>,
     pub narrator: Narrator,
     pub stop: &'a CancellationToken,
@@ -75,20 +80,29 @@ impl Harness {
         let mut conversation = DefaultHasher::new();
         (self.volume.repos(), turn.conversation).hash(&mut conversation);
         cell.policy.temporary = Some(format!("{:x}", conversation.finish()));
-        equip(&mut cell, turn)?;
+        cell.set([("SPRAG_CONVERSATION", turn.conversation.to_string())]);
+        let argv = profiles::equip(
+            &mut cell,
+            &brief.runner,
+            Purpose::Turn { menu: &self.volume.own("bin/sprag") },
+            brief.model.as_deref(),
+            brief.thinking.as_deref(),
+            turn.stand_in.as_ref(),
+        )?;
         let (picks, _server, unprompted) = Picks::open(self.clone(), id, turn, &mut cell).await?;
         let attempt = Attempt {
             harness: self,
             id,
             turn,
             cell,
+            argv,
             picks,
             narrator: self.narrator(id, Some(turn)),
             stop,
         };
         let ending = match brief.runner {
             Runner::Command(_) => attempt.run_program(unprompted).await,
-            Runner::Acp(_) | Runner::Opencode => attempt.converse(unprompted).await,
+            _ => attempt.converse(unprompted).await,
         };
         attempt.picks.close().await;
         match attempt.picks.verdict.get() {
@@ -103,29 +117,6 @@ impl Harness {
     }
 }
 
-/// Tells the agent its model, and the stand-in for that model's key.
-fn equip(cell: &mut Cell, turn: &Turn) -> anyhow::Result<()> {
-    let brief = &turn.brief;
-    cell.set([("SPRAG_CONVERSATION", turn.conversation.to_string())]);
-    cell.set(
-        [("SPRAG_MODEL", &brief.model), ("SPRAG_THINKING", &brief.thinking)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.clone()?))),
-    );
-    let model = brief.model.as_deref().map(Model::parse);
-    if brief.runner == Runner::Opencode {
-        let model = model.context("it has no model")?.map_err(anyhow::Error::msg)?;
-        let stand_in = turn.stand_in.as_ref().with_context(|| {
-            format!("there is no key for {} in {}", model.provider, model.variables().0)
-        })?;
-        cell.set(opencode::environment(&model, brief.thinking.as_deref(), stand_in));
-    } else if let (Some(Ok(model)), Some(stand_in)) = (model, &turn.stand_in) {
-        let (key, url) = model.variables();
-        cell.set([(key, &stand_in.key), (url, &stand_in.url)]);
-    }
-    Ok(())
-}
-
 impl Attempt<'_> {
     /// The file that says that this conversation is not empty, and how to find it again.
     pub fn conversation_file(&self) -> PathBuf {
@@ -137,33 +128,52 @@ impl Attempt<'_> {
         self.stop.run_until_cancelled(self.picks.verdict.wait()).await;
     }
 
+    /// The attempt's first prompt, which ends with the `messages` that were waiting for it.
+    pub fn opening(&self, empty: bool) -> (String, Vec<Message>) {
+        let (text, messages) = (prompt::compose(self.turn, empty), self.messages());
+        (self.narrated(text, &messages), messages)
+    }
+
     /// Tells the run that the agent has its prompt, and then lets it pick.
-    pub async fn prompted(&self, unprompted: Unprompted) {
+    pub async fn prompted(&self, messages: &[Message], unprompted: Unprompted) {
         self.harness
             .report(self.id, News::Prompted { order: self.id, attempt: self.turn.attempt })
             .await;
+        self.steered(messages, true).await;
         drop(unprompted);
     }
 
+    /// Tells the transcript how a prompt ended: by itself, or else because sprag ended it.
+    pub fn narrate_stop(&self, how: Option<Result<StopReason, String>>) {
+        let how = how.unwrap_or(Ok(match self.picks.verdict.get() {
+            Some(Verdict::TurnComplete) => StopReason::EndTurn,
+            _ => StopReason::Cancelled,
+        }));
+        self.narrator.stop(how.as_ref().copied().map_err(String::as_str));
+    }
+
     async fn run_program(&self, unprompted: Unprompted) -> anyhow::Result<Option<Ending>> {
-        let text = prompt::compose(self.turn, !self.conversation_file().exists());
-        let mut process =
-            Process::start(&self.cell, &self.turn.brief.runner.argv(), Output::Tailed)?;
-        self.narrator.prompt(&text, None);
+        let mut process = Process::start(&self.cell, &self.argv, Output::Tailed)?;
+        let (text, messages) = self.opening(!self.conversation_file().exists());
         process.narrate(&self.narrator);
         let mut input = process.child.stdin.take().expect("it is piped");
         // A program need not read its prompt.
         tokio::spawn(async move { input.write_all(text.as_bytes()).await });
         tokio::fs::write(self.conversation_file(), "").await?;
-        self.prompted(unprompted).await;
+        self.prompted(&messages, unprompted).await;
         let ended = tokio::select! {
             status = process.child.wait() => Some(status?),
             () = self.interrupted() => None,
+            never = self.decline_messages() => match never {},
         };
         if ended.is_none() && self.picks.owes_a_moment() {
             let _ = tokio::time::timeout(LAST_MOMENT, process.child.wait()).await;
         }
         let (_, output) = process.end().await;
+        self.narrate_stop(ended.map(|status| match status.success() {
+            true => Ok(StopReason::EndTurn),
+            false => Err(status.to_string()),
+        }));
         tracing::info!(agent = self.turn.agent, output, "the agent ended");
         Ok(ended.map(|status| match last_words(&output) {
             "" => (Quit::Stopped, status.to_string()),

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, ensure};
 use sprag_protocol::{sandbox::Access, workspace::Plan};
 
-use super::surroundings::Surroundings;
+use super::{interactive::Joinable, surroundings::Surroundings};
 use crate::{
     confine::{self, Policy},
     link::Setup,
@@ -26,6 +26,8 @@ pub(super) const ORIGIN: &str = "sprag://";
 pub(super) struct Volume {
     pub plan: Plan,
     pub surroundings: Surroundings,
+    /// The terminals of the `interactive` invocations under way in it.
+    pub terminals: Joinable,
     root: PathBuf,
 }
 
@@ -37,6 +39,15 @@ pub(super) struct Cell {
 }
 
 impl Cell {
+    /// Has a file in its home written before it starts. `text` must hold no secret.
+    pub fn seed(&mut self, name: &str, text: impl ToString) {
+        self.policy.files.push((Path::new(&self.env["HOME"]).join(name), text.to_string()));
+    }
+
+    pub fn finds(&self, program: &str) -> bool {
+        which::which_in(program, self.env.get("PATH"), &self.cwd).is_ok()
+    }
+
     pub fn set<V: Into<OsString>>(
         &mut self,
         variables: impl IntoIterator<Item = (impl Into<String>, V)>,
@@ -75,7 +86,7 @@ impl Volume {
             .into_iter()
             .chain([("PATH", path), ("SPRAG_TOOLS", tools.into())]);
         surroundings.env.extend(env.map(|(name, value)| (name.to_owned(), value)));
-        Ok(Self { plan, surroundings, root: setup.volume })
+        Ok(Self { plan, surroundings, terminals: Joinable::default(), root: setup.volume })
     }
 
     pub fn repos(&self) -> PathBuf {

@@ -17,7 +17,7 @@ use sprag_chart::{Needs, Origin};
 use sprag_protocol::{
     RunId, SandboxId,
     api::LocalOptions,
-    model::{Model, Runner},
+    model::Runner,
     sandbox::{Health, Launch, Site, layout},
     settings::secret_variable,
     usage::Prices,
@@ -101,7 +101,7 @@ impl Local {
         // A server that was restarted without a key waits for it, so that no turn is lost.
         has_secrets(&start.orders.workspace).map_err(Error::Later)?;
         for brief in start.briefs().filter(|brief| brief.runner.needs_model()) {
-            if brief.model.as_deref().is_some_and(|model| Model::parse(model).is_ok()) {
+            if brief.model.as_deref().is_some_and(|model| brief.runner.model(model).is_ok()) {
                 equipped(&brief.runner, Some(&brief.model)).map_err(Error::Later)?;
             }
         }
@@ -223,15 +223,10 @@ fn equipped(runner: &Runner, model: Option<&Option<String>>) -> Result<(), Strin
     let program = &runner.argv()[0];
     let in_checkout = program.contains('/') && !program.starts_with('/');
     if !in_checkout && which::which(program).is_err() {
-        return Err(match runner {
-            Runner::Opencode => {
-                "`opencode` is not on PATH; run: npm install --global opencode-ai".to_owned()
-            }
-            _ => format!("`{program}` is not on PATH, or is not a program; install it"),
-        });
+        return Err(runner.lacks(program));
     }
     match model.filter(|_| runner.needs_model()) {
-        Some(Some(model)) => Model::parse(model)?.credential().map(drop),
+        Some(Some(model)) => runner.model(model)?.credential().map(drop),
         Some(None) => Err("it has no model; set its `model` to PROVIDER/MODEL".to_owned()),
         None => Ok(()),
     }

@@ -1,9 +1,12 @@
-//! A scripted model that speaks OpenAI's chat completions, streamed.
+//! A scripted model. It speaks each provider's API, streamed or not.
+
+mod dialects;
 
 use std::{collections::VecDeque, sync::Mutex};
 
-use serde_json::{Value, json};
-use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers};
+use serde_json::Value;
+use sprag_protocol::model::Dialect;
+use wiremock::{Mock, MockServer, Request, matchers};
 
 use super::Lab;
 
@@ -12,6 +15,7 @@ pub const KEY: &str = "the-real-model-key";
 /// One reply of the model.
 #[derive(Clone)]
 pub enum Line {
+    /// For OpenAI's responses, a tool in a namespace is named `namespace.tool`.
     Call(&'static str, Value),
     Say(&'static str),
     Fail(u16),
@@ -22,24 +26,37 @@ pub struct Model(MockServer);
 impl Model {
     /// Serves `scripted/m` for the lab. Once the script runs out, its last line repeats.
     pub async fn serve(lab: &mut Lab, script: impl IntoIterator<Item = Line>) -> Self {
-        let server = lab.server().await;
+        Self::serve_as(lab, "scripted/m", script).await
+    }
+
+    /// Serves as the provider of `model`. Each reply uses 100 tokens of input and 10 of output.
+    pub async fn serve_as(
+        lab: &mut Lab,
+        model: &str,
+        script: impl IntoIterator<Item = Line>,
+    ) -> Self {
+        let (server, model) =
+            (lab.server().await, sprag_protocol::model::Model::parse(model).unwrap());
         let script = Mutex::new((0, VecDeque::from_iter(script)));
-        let reply = move |_: &Request| {
+        let reply = move |request: &Request| {
             let (count, lines) = &mut *script.lock().unwrap();
             *count += 1;
-            respond(
-                if lines.len() > 1 { lines.pop_front().unwrap() } else { lines[0].clone() },
-                *count,
-            )
+            let line = match lines.len() {
+                _ if is_aside(request) => Line::Say("An aside."),
+                1 => lines[0].clone(),
+                _ => lines.pop_front().unwrap(),
+            };
+            dialects::respond(request, line, *count)
         };
-        let bearer = format!("Bearer {KEY}");
-        Mock::given(matchers::path("/v1/chat/completions"))
-            .and(matchers::header("authorization", &*bearer))
-            .respond_with(reply)
-            .mount(&server)
-            .await;
-        lab.set("SCRIPTED_BASE_URL", format!("{}/v1", server.uri()));
-        lab.set("SCRIPTED_API_KEY", KEY);
+        let (header, key, version) = match model.dialect() {
+            Dialect::Anthropic => ("x-api-key", KEY.to_owned(), ""),
+            Dialect::Gemini => ("x-goog-api-key", KEY.to_owned(), ""),
+            Dialect::OpenAi => ("authorization", format!("Bearer {KEY}"), "/v1"),
+        };
+        Mock::given(matchers::header(header, &*key)).respond_with(reply).mount(&server).await;
+        let (key, url) = model.variables();
+        lab.set(&url, format!("{}{version}", server.uri()));
+        lab.set(&key, KEY);
         Self(server)
     }
 
@@ -47,36 +64,20 @@ impl Model {
         format!("{}/v1", self.0.uri())
     }
 
+    /// The requests that the script answered.
     pub async fn requests(&self) -> Vec<Value> {
-        self.0
-            .received_requests()
-            .await
-            .unwrap()
-            .iter()
-            .map(|request| request.body_json().unwrap())
-            .collect()
+        let all = self.0.received_requests().await.unwrap();
+        all.iter().filter(|one| !is_aside(one)).map(|one| one.body_json().unwrap()).collect()
+    }
+
+    /// The tokens of every reply so far, asides included.
+    pub async fn tokens(&self) -> usize {
+        110 * self.0.received_requests().await.unwrap().len()
     }
 }
 
-fn respond(line: Line, count: u32) -> ResponseTemplate {
-    let (delta, reason) = match line {
-        Line::Fail(status) => {
-            let error = json!({ "error": { "message": format!("scripted failure for {KEY}") } });
-            return ResponseTemplate::new(status)
-                .insert_header("retry-after-ms", "10")
-                .set_body_json(error);
-        }
-        Line::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
-        Line::Call(name, arguments) => {
-            let call = json!({ "index": 0, "id": format!("call_{count}"), "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
-            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
-        }
-    };
-    let usage = json!({ "prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110 });
-    let chunks = [
-        json!({ "choices": [{ "index": 0, "delta": delta }] }),
-        json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }], "usage": usage }),
-    ];
-    let body: String = chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).collect();
-    ResponseTemplate::new(200).set_body_raw(body + "data: [DONE]\n\n", "text/event-stream")
+/// Whether an agent asks this for its own ends, such as a title for the conversation.
+fn is_aside(request: &Request) -> bool {
+    let body: Value = request.body_json().unwrap();
+    ["/output_config/format", "/text/format"].iter().any(|place| body.pointer(place).is_some())
 }

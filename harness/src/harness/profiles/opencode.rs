@@ -1,20 +1,11 @@
 //! How OpenCode is set up.
 
 use serde_json::json;
-use sprag_protocol::{
-    model::{Dialect, Model},
-    sandbox::StandIn,
-};
+use sprag_protocol::model::Dialect;
 
-/// A held pick is one tool call, and may wait for a person. This is as long as a timer can be.
-const LONGEST_CALL_MS: i32 = i32::MAX;
+use super::{Cell, LONGEST_CALL_MS, Wishes};
 
-/// The environment that gives it one model, by way of the custodian, and no other traffic.
-pub fn environment(
-    model: &Model,
-    thinking: Option<&str>,
-    stand_in: &StandIn,
-) -> Vec<(&'static str, String)> {
+pub fn equip(cell: &mut Cell, &Wishes { ref model, thinking, stand_in, .. }: &Wishes) {
     let (package, version) = match (model.dialect(), model.provider.as_str()) {
         (Dialect::Anthropic, _) => ("@ai-sdk/anthropic", "/v1"),
         (Dialect::Gemini, _) => ("@ai-sdk/google", "/v1beta"),
@@ -56,8 +47,6 @@ pub fn environment(
     // OpenCode expands `{env:...}` and `{file:...}` anywhere in this text, a run's input included.
     let config =
         config.to_string().replace("{env:", r"\u007benv:").replace("{file:", r"\u007bfile:");
-    off.map(|name| (name, "1".to_owned()))
-        .into_iter()
-        .chain([("OPENCODE_CONFIG_CONTENT", config)])
-        .collect()
+    cell.set(off.map(|name| (name, "1")));
+    cell.set([("OPENCODE_CONFIG_CONTENT", config)]);
 }
