@@ -3,9 +3,10 @@
 mod four;
 
 use serde_json::json;
+use sprag_protocol::model::Runner;
 
 use crate::support::{
-    Lab, git,
+    Api, Lab, git,
     model::{KEY, Line, Model},
     says,
 };
@@ -33,6 +34,48 @@ async fn start(lab: &Lab, more: &[&str]) -> String {
         "prompt=Write the answer down.",
     ];
     lab.sprag(&[&arguments[..], more].concat()).await.ok()
+}
+
+#[test]
+fn the_versions_that_people_are_told_to_install_are_those_tested_and_in_the_image() {
+    let files = [
+        include_str!("../../.ci/suites/agents.sh"),
+        include_str!("../../infra/docker/agents.Dockerfile"),
+        include_str!("../../docs/agents.md"),
+    ];
+    for (_, runner) in Runner::NAMED {
+        for package in runner.lacks("it").split_once("--global ").unwrap().1.split(' ') {
+            files.iter().for_each(|file| says(file, package));
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_api_passes_the_proxy_and_is_counted_streamed_or_not() {
+    let gemini = ["/v1beta/models/m:generateContent", "/v1beta/models/m:streamGenerateContent"];
+    let cases = [
+        ("anthropic/m", "ANTHROPIC", vec!["/v1/messages"]),
+        ("openai/m", "OPENAI", vec!["/responses", "/chat/completions"]),
+        ("google/m", "GEMINI", gemini.to_vec()),
+    ];
+    for (name, stem, paths) in cases {
+        let mut lab = Lab::new();
+        let model = Model::serve_as(&mut lab, name, [Line::Say("Hello.")]).await;
+        let _dev = lab.dev(&[]).await;
+        let script = format!(r#"sprag pick ask -d question="${stem}_BASE_URL ${stem}_API_KEY""#);
+        let run = lab.task(&script, &["-p", &format!("model={name}")]).await;
+        let gate = lab.gate(&run, "working.asking").await;
+        let (url, key) = gate["show"]["question"].as_str().unwrap().split_once(' ').unwrap();
+        let proxy = Api::new(url.into(), key.into());
+        for (path, stream) in paths.iter().flat_map(|path| [(path, false), (path, true)]) {
+            says(
+                proxy.post(path, json!({ "model": "m", "stream": stream })).await.expect(200),
+                "Hello.",
+            );
+        }
+        let tokens = model.tokens().await;
+        lab.until(&run, "the count", |run| run["usage"]["tokens"] == tokens).await;
+    }
 }
 
 #[tokio::test]

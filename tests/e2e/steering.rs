@@ -112,6 +112,41 @@ async fn a_program_hears_a_message_only_in_its_prompt_and_can_be_paused_and_stop
     says(&lab.gate(run, "review").await["show"]["reason"], "was stopped by");
 }
 
+/// Makes one tool call after another until it is cancelled, and finishes with its second prompt.
+const BUSY_AGENT: &str = r#"
+say() { printf '{"jsonrpc":"2.0",%s}\n' "$1"; }
+call() {
+    say '"method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"tool_call","toolCallId":"c","title":"'$1'","status":"completed"}}'
+}
+while read -r line; do
+    id=$(printf %s "$line" | sed -n 's/.*"id":\([^,}]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) say '"id":'$id',"result":{"protocolVersion":1}' ;;
+    *'"session/new"'*) say '"id":'$id',"result":{"sessionId":"s"}' ;;
+    *'"session/cancel"'*) kill $!; say '"id":'$prompt',"result":{"stopReason":"cancelled"}' ;;
+    *'"session/prompt"'*)
+        [ "$prompt" ] && sprag pick finish -d "summary=$line" >&2
+        prompt=$id
+        sprag pick ask -d question=Ready? >&2
+        for n in $(seq 250); do call $n; sleep 0.5; done & ;;
+    esac
+done"#;
+
+#[tokio::test]
+async fn any_acp_agent_hears_a_message_when_a_tool_call_has_ended() {
+    let lab = Lab::new();
+    let (_dev, api) = lab.dev(&[]).await;
+    let runner = format!("runner={}", json!({ "acp": ["sh", "-c", BUSY_AGENT] }));
+    let params = ["run", "task", "--detach", "-p", "repos=app", "-p", "model=none", "-p", &runner];
+    let run = lab.sprag(&[&params[..], &["-i", "prompt=Go."]].concat()).await.ok();
+    let run = &full_id(&lab, &run).await;
+    lab.gate(run, "working.asking").await;
+    assert_eq!(steer(&api, run, "message", "Use tabs.").await, "queued");
+    lab.sprag(&["answer", run, "reply", "-d", "text=Yes."]).await.ok();
+    says(&lab.gate(run, "review").await["show"]["summary"], "Use tabs.");
+    assert_eq!(steer(&api, run, "message", "Use tabs.").await, "applied");
+}
+
 #[tokio::test]
 async fn a_runner_that_is_missing_or_cannot_use_its_model_or_key_is_refused_with_the_mend() {
     let mut lab = Lab::new();

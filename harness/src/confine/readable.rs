@@ -31,7 +31,18 @@ pub(crate) const DEVICES: [&str; 5] =
 
 /// What a toolchain keeps beside its `bin`. The rest of that folder may be private, as
 /// `~/.cargo/credentials.toml` is.
-const BESIDE_BIN: [&str; 10] = ["include", "lib", "lib64", "libexec", "pkg", "pyvenv.cfg", "share", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf"];
+const BESIDE_BIN: [&str; 10] = [
+    "include",
+    "lib",
+    "lib64",
+    "libexec",
+    "pkg",
+    "pyvenv.cfg",
+    "share",
+    "ssl/cacert.pem",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+];
 
 /// Where the user's things are.
 pub(crate) struct User<'a> {

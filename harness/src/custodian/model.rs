@@ -34,13 +34,21 @@ const NOT_OPEN: &str = "this key is not that of an open turn";
 /// an error that none retries, and the run decides what comes next.
 const MOST_FAILURES: u32 = 5;
 
-const PASSED_ON: [&str; 6] =
-    ["accept", "anthropic-beta", "anthropic-version", "content-type", "openai-beta", "user-agent"];
+const PASSED_ON: [&str; 7] = [
+    "accept",
+    "anthropic-beta",
+    "anthropic-version",
+    "content-type",
+    "openai-beta",
+    "user-agent",
+    "x-openai-internal-codex-responses-lite",
+];
 const PASSED_BACK: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"];
 
 pub(super) fn routes() -> Router<Arc<Custodian>> {
     Router::new()
         .route("/model/sprag/hold", post(hold))
+        .route("/model/sprag/wind-up", post(wind_up))
         .route("/model/{*path}", post(infer))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
 }
@@ -57,6 +65,14 @@ async fn hold(State(custodian): State<Arc<Custodian>>, headers: HeaderMap) -> Re
     Body::from_stream(bytes).into_response()
 }
 
+/// Answers Gemini CLI's waiting calls in the model's place, so that its prompt ends by itself.
+async fn wind_up(State(custodian): State<Arc<Custodian>>, headers: HeaderMap) -> Response {
+    match custodian.grants.with(&headers, |grant| grant.wind_up.notify_waiters()) {
+        Some(()) => StatusCode::NO_CONTENT.into_response(),
+        None => refusal(StatusCode::UNAUTHORIZED, NOT_OPEN),
+    }
+}
+
 async fn infer(
     State(custodian): State<Arc<Custodian>>,
     Path(path): Path<String>,
@@ -65,11 +81,6 @@ async fn infer(
     body: Bytes,
 ) -> Response {
     let grants = &custodian.grants;
-    if let Some(holders) = grants.with(&headers, |grant| grant.holders.clone()) {
-        holders.send_replace(());
-        let _ = tokio::time::timeout(LONGEST_HOLD, holders.closed()).await;
-    }
-    custodian.ledger.settle().await;
     let Some(grant) = grants.with(&headers, |grant| grant.clone()) else {
         return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
     };
@@ -77,9 +88,27 @@ async fn infer(
         Ok(request) => request,
         Err(why) => return refusal(StatusCode::FORBIDDEN, &why),
     };
+    if !only_counts(&path) {
+        let wound_up = grant.wind_up.notified();
+        grant.holders.send_replace(());
+        tokio::select! {
+            biased;
+            () = wound_up, if path.ends_with(":streamGenerateContent") => return gemini::last_word(),
+            _ = tokio::time::timeout(LONGEST_HOLD, grant.holders.closed()) => {}
+        }
+    }
+    // The count of its last call may take the run to a limit, and so suspend this stand-in.
+    custodian.ledger.settle().await;
+    if grants.with(&headers, |_| ()).is_none() {
+        return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
+    }
     // It goes on if the agent hangs up, so that no call escapes the count.
     let call = call(custodian.clone(), grant, path, query, headers, body);
     tokio::spawn(call).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+fn only_counts(path: &str) -> bool {
+    path.ends_with("count_tokens") || path.ends_with("countTokens")
 }
 
 async fn call(
@@ -101,7 +130,7 @@ async fn call(
         Ok(reply) if reply.status().is_success() => {
             grants.with(&headers, |grant| grant.failures = 0);
             let (status, passed) = (reply.status(), only(reply.headers(), &PASSED_BACK));
-            let body = match path.ends_with("count_tokens") || path.ends_with("countTokens") {
+            let body = match only_counts(&path) {
                 true => Body::from_stream(reply.bytes_stream()),
                 false => metered(custodian, grant.model, sent, reply),
             };

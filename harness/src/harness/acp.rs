@@ -57,8 +57,12 @@ impl Attempt<'_> {
                     if watch.borrow().begun {
                         self.narrator.update(&notification.update);
                         watch.send_modify(|watch| {
+                            let ended = watch.ended;
                             if let Err(why) = watch.note(notification.update) {
                                 let _ = self.picks.verdict.set(Verdict::RanAway(why));
+                            }
+                            if watch.ended > ended && !watch.cancelled {
+                                self.picks.delivered();
                             }
                         });
                     }

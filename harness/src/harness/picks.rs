@@ -35,6 +35,8 @@ pub(super) enum Verdict {
 pub(super) struct Picks {
     harness: Arc<Harness>,
     turn: InvocationId,
+    /// A program's calls are not seen, so an answer that it is given counts as heard.
+    by_command: bool,
     /// Locked while the run is being told anything about this turn, which keeps that in order.
     sequence: Arc<Mutex<Sequence>>,
     pub answers: watch::Sender<Answers>,
@@ -51,6 +53,10 @@ pub(super) struct Answers {
     pub awaited: usize,
     /// Those that came when their calls were gone.
     pub unheard: Vec<Notice>,
+    /// Those given to calls that have not been seen to end. A cancel may yet lose them.
+    handed: Vec<Notice>,
+    /// The picks whose answers reached the model, until the run is told so.
+    heard: Vec<u32>,
 }
 
 pub(super) struct Sequence {
@@ -71,12 +77,14 @@ impl Picks {
         turn: &Turn,
         cell: &mut Cell,
     ) -> std::io::Result<(Arc<Self>, Server, Unprompted)> {
-        let calls = matches!(turn.brief.runner, Runner::Command(_)).then(Calls::default);
+        let by_command = matches!(turn.brief.runner, Runner::Command(_));
+        let calls = by_command.then(Calls::default);
         let sequence = Arc::new(Mutex::new(Sequence { made: turn.picks, calls, closed: false }));
         let unprompted = sequence.clone().lock_owned().await;
         let picks = Arc::new(Self {
             harness,
             turn: id,
+            by_command,
             sequence,
             answers: watch::Sender::default(),
             cut: Notify::new(),
@@ -108,6 +116,27 @@ impl Picks {
     /// Ends the calls that wait for an answer. Their picks stand.
     pub fn cut_short(&self) {
         self.cut.notify_waiters();
+        self.answers.send_modify(|answers| answers.unheard.append(&mut answers.handed));
+    }
+
+    /// Notes that the answers given so far have reached the model.
+    pub fn delivered(self: &Arc<Self>) {
+        let any = self.answers.send_if_modified(|Answers { handed, heard, .. }| {
+            heard.extend(handed.drain(..).map(|notice| notice.receipt.pick));
+            !heard.is_empty()
+        });
+        if any {
+            let picks = self.clone();
+            tokio::spawn(async move { picks.report_heard(&*picks.sequence.lock().await).await });
+        }
+    }
+
+    async fn report_heard(&self, sequence: &Sequence) {
+        let mut heard = Vec::new();
+        self.answers.send_modify(|answers| heard = std::mem::take(&mut answers.heard));
+        for pick in heard.into_iter().filter(|_| !sequence.closed) {
+            self.harness.report(self.turn, News::Heard { order: self.turn, pick }).await;
+        }
     }
 
     /// Refuses further picks, once any that is on its way has arrived.
@@ -115,6 +144,7 @@ impl Picks {
         if let Some(mut sequence) =
             self.harness.ending.run_until_cancelled(self.sequence.lock()).await
         {
+            self.report_heard(&sequence).await;
             sequence.closed = true;
         }
         self.closed.cancel();
@@ -126,6 +156,7 @@ impl Picks {
         choice: Choice,
         call: oneshot::Sender<Result<Receipt, Error>>,
     ) {
+        self.delivered();
         let event = choice.event.clone();
         let result = match self.send(choice).await {
             Ok(receipt) if receipt.outstanding => {
@@ -140,22 +171,23 @@ impl Picks {
             let _ = self.verdict.set(Verdict::TurnComplete);
         }
         let receipt = receipt.filter(|receipt| receipt.moved && !receipt.turn_complete);
-        let sequence = self.sequence.lock().await;
-        let heard = call.send(result).is_ok();
+        let handed = call.send(result).is_ok();
         self.answers.send_modify(|answers| {
             answers.awaited -= 1;
-            let unheard = receipt.clone().filter(|_| !heard);
-            answers.unheard.extend(unheard.map(|receipt| Notice { event, receipt }));
+            let notice = receipt.map(|receipt| Notice { event, receipt });
+            match handed {
+                true => answers.handed.extend(notice.filter(|notice| notice.receipt.is_news())),
+                false => answers.unheard.extend(notice),
+            }
         });
-        if let Some(Receipt { pick, .. }) = receipt.filter(|one| heard && one.is_news())
-            && !sequence.closed
-        {
-            self.harness.report(self.turn, News::Heard { order: self.turn, pick }).await;
+        if self.by_command {
+            self.delivered();
         }
     }
 
     async fn send(&self, Choice { event, data }: Choice) -> Result<Receipt, Error> {
         let mut sequence = self.sequence.lock().await;
+        self.report_heard(&sequence).await;
         let pick = sequence.made + 1;
         let over = |why: String| Receipt {
             turn_complete: true,

@@ -1,7 +1,8 @@
 //! What each of the four agents must do. They are slow to start, so each test is a long story.
 
-use std::time::Duration;
+use std::{fs, path::Path, time::Duration};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Child};
 
@@ -108,6 +109,31 @@ impl Task {
     }
 }
 
+/// The processes whose home is this one of the test's own.
+fn at_home(home: &Path) -> Vec<Pid> {
+    let variable = format!("HOME={}", home.display());
+    let lives_there = |process: fs::DirEntry| {
+        let pid = Pid::from_raw(process.file_name().to_str()?.parse().ok()?)?;
+        let env = fs::read(process.path().join("environ")).ok()?;
+        env.split(|byte| *byte == 0).any(|one| one == variable.as_bytes()).then_some(pid)
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(lives_there).collect()
+}
+
+async fn vacated(home: &Path) {
+    eventually("the agent's end", async || at_home(home).is_empty().then_some(())).await;
+}
+
+async fn kill_all_at_home(home: &Path) {
+    let agent = at_home(home);
+    assert!(!agent.is_empty());
+    // Stopped first, so that none of them sees another end.
+    for signal in [Signal::STOP, Signal::KILL] {
+        agent.iter().for_each(|pid| _ = kill_process(*pid, signal));
+    }
+    vacated(home).await;
+}
+
 async fn is_held_steered_paused_and_killed_and_completes_task(agent: Agent) {
     let task = agent
         .start([
@@ -115,9 +141,13 @@ async fn is_held_steered_paused_and_killed_and_completes_task(agent: Agent) {
             agent.ask("First?"),
             agent.ask("Second?"),
             Line::Say("I will wait."),
+            (agent.shell)("touch ~/asleep; sleep 600"),
+            (agent.shell)("expr 7000 + 1"),
+            Line::Stall,
             agent.ask("Third?"),
             agent.ask("Fourth?"),
             agent.finish("It is 42."),
+            agent.finish("Still 42."),
         ])
         .await;
     let Task { lab, model, api, run, .. } = &task;
@@ -125,6 +155,8 @@ async fn is_held_steered_paused_and_killed_and_completes_task(agent: Agent) {
     task.shows("First?").await;
     task.heard(1, &["6001"]).await;
     assert_eq!(steer(api, run, "message", "Mind the units.").await, "queued");
+    // Nothing shows when the sandbox has the message, and the answer must not overtake it.
+    tokio::time::sleep(Duration::from_secs(1)).await;
     task.reply("Answer one.").await;
     task.heard(2, &["6001", "Answer one.", "Mind the units."]).await;
     assert_eq!(outcome(api, run, "message", "Mind the units.").await, "applied");
@@ -135,30 +167,45 @@ async fn is_held_steered_paused_and_killed_and_completes_task(agent: Agent) {
     task.reply("Answer two.").await;
     task.heard(4, &["Notice", "Answer two."]).await;
 
-    task.shows("Third?").await;
+    let checkouts = api.run(run).await["workspaces"][0]["path"].as_str().unwrap().to_owned();
+    let home = Path::new(&checkouts).with_file_name("homes/agent-coder");
+    eventually("its sleep", async || home.join("asleep").exists().then_some(())).await;
+    assert_eq!(outcome(api, run, "interrupt", "Wake up.").await, "applied");
+    task.heard(5, &["Answer two.", "Wake up."]).await;
+
+    task.heard(6, &["7001"]).await;
     assert_eq!(steer(api, run, "pause", "").await, "applied");
-    task.reply("Answer three.").await;
+    vacated(&home).await;
     assert_eq!(steer(api, run, "message", "Welcome back.").await, "queued");
     api.post(&format!("/v1/runs/{run}/resume"), json!({})).await.expect(200);
-    task.heard(5, &["Drop everything.", "Answer three.", "Welcome back."]).await;
+    task.heard(7, &["Wake up.", "7001", "Welcome back."]).await;
+
+    task.shows("Third?").await;
+    let pause = json!({ "key": "again", "action": "pause" });
+    api.post(&format!("/v1/runs/{run}/steer"), pause).await.expect(200);
+    task.reply("Answer three.").await;
+    vacated(&home).await;
+    api.post(&format!("/v1/runs/{run}/resume"), json!({})).await.expect(200);
+    task.heard(8, &["Welcome back.", "Answer three."]).await;
 
     task.shows("Fourth?").await;
-    let [sandbox] = lab.sandboxes()[..] else { panic!("there is one sandbox") };
-    rustix::process::kill_process_group(sandbox, rustix::process::Signal::TERM).unwrap();
-    eventually("its end", async || (!lab.sandboxes().contains(&sandbox)).then_some(())).await;
+    kill_all_at_home(&home).await;
     task.reply("Answer four.").await;
-    task.heard(6, &["Write the answer down.", "6001", "Answer one.", "Answer four."]).await;
+    task.heard(9, &["Write the answer down.", "6001", "Answer three.", "Answer four."]).await;
 
     task.shows("It is 42.").await;
+    lab.sprag(&["answer", run, "request_changes", "-d", "notes=Are you sure?"]).await.ok();
+    task.heard(10, &["6001", "Answer four.", "It is 42.", "Are you sure?"]).await;
+    task.shows("Still 42.").await;
     lab.sprag(&["answer", run, "approve"]).await.ok();
     let ended = lab.ended(run).await;
     let branch = ended["output"]["branch"].as_str().unwrap();
     assert_eq!(git(&lab.repo, &format!("diff --name-only main {branch}")), "answer.txt");
     let requests = model.requests().await;
-    assert_eq!(requests.len(), 7, "steering costs no call of its own");
+    assert_eq!(requests.len(), 11, "steering costs no call of its own");
     assert_eq!(requests[0].pointer(agent.thinking.0), Some(&json!(agent.thinking.1)));
     assert!(!json!(requests).to_string().contains(KEY));
-    assert_eq!(ended["usage"]["tokens"], model.tokens().await);
+    assert_eq!(ended["usage"]["tokens"], model.tokens().await - 110, "all but the stalled call");
 }
 
 async fn faults_when_its_model_fails(agent: Agent) {

@@ -19,6 +19,8 @@ pub enum Line {
     Call(&'static str, Value),
     Say(&'static str),
     Fail(u16),
+    /// Never replies.
+    Stall,
 }
 
 pub struct Model(MockServer);
@@ -70,7 +72,7 @@ impl Model {
         all.iter().filter(|one| !is_aside(one)).map(|one| one.body_json().unwrap()).collect()
     }
 
-    /// The tokens of every reply so far, asides included.
+    /// The tokens of a reply to every request so far, asides included.
     pub async fn tokens(&self) -> usize {
         110 * self.0.received_requests().await.unwrap().len()
     }

@@ -1,6 +1,10 @@
 //! Gemini CLI swaps a model for its successor, and sends side requests to smaller ones, whatever
 //! it is told. So its requests are fitted to the workflow's model here.
 
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
 use serde_json::{Map, Value, json};
 
 /// Returns the path with `model` in it, and has the request think at the level of `thinking`.
@@ -19,6 +23,14 @@ pub(super) fn fit(
         config.extend(thinking.map(|level| ("thinkingConfig".to_owned(), think(model, level))));
     }
     Some(format!("v1beta/models/{model}:{method}"))
+}
+
+/// A streamed reply that calls no tool, and so ends the prompt.
+pub(super) fn last_word() -> Response {
+    let content =
+        json!({ "role": "model", "parts": [{ "text": "[sprag] Paused for a message." }] });
+    let reply = json!({ "candidates": [{ "content": content, "finishReason": "STOP" }] });
+    ([(header::CONTENT_TYPE, "text/event-stream")], format!("data: {reply}\n\n")).into_response()
 }
 
 /// Gemini 2 takes a budget of tokens, where later models take a level.

@@ -1,6 +1,6 @@
 //! Which stand-in keys are good, and for what.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use axum::http::HeaderMap;
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use sprag_protocol::{
     model::{Credential, Model, Runner},
     sandbox::{Brief, Order, StandIn, Work},
 };
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::loopback;
 
@@ -29,6 +29,7 @@ pub(super) struct Grant {
     pub failures: u32,
     /// Has a receiver for each party that is keeping its calls waiting.
     pub holders: watch::Sender<()>,
+    pub wind_up: Arc<Notify>,
     /// An order that comes back after a pause has the same stand-in, since its agent may never
     /// have been stopped.
     listed: bool,
@@ -60,6 +61,7 @@ impl Grants {
                     thinking: thinking.clone(),
                     failures: 0,
                     holders: watch::Sender::default(),
+                    wind_up: Arc::default(),
                     listed: true,
                 })
             });

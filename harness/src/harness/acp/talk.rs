@@ -22,7 +22,7 @@ use tokio::{sync::watch, time::timeout};
 use super::{Watch, describe};
 use crate::harness::{
     process::last_words,
-    prompt,
+    profiles, prompt,
     turn::{Attempt, Ending, Hold, LAST_MOMENT},
 };
 
@@ -32,6 +32,8 @@ const CANCEL_WITHIN: Duration = Duration::from_secs(5);
 const MAKE_WAY_WITHIN: Duration = Duration::from_secs(30);
 /// How far an agent's news of a tool call's end may lag behind its next call to the model.
 const LAG: Duration = Duration::from_secs(2);
+/// Codex reports a tool call's end before it has kept the result, which a cancel would then lose.
+const KEEPING: Duration = Duration::from_millis(200);
 const BETWEEN_HOLDS: Duration = Duration::from_millis(100);
 
 type Reply = BoxFuture<'static, Result<PromptResponse, Error>>;
@@ -67,7 +69,7 @@ impl Talk<'_> {
                     None
                 }
                 hold = self.moment_to_speak() => {
-                    if !self.cancel(&mut reply, MAKE_WAY_WITHIN).await {
+                    if !self.end_prompt(&mut reply, hold.as_ref()).await {
                         return Some((Quit::Stopped, "it did not make way for a message".into()));
                     }
                     hold
@@ -76,10 +78,17 @@ impl Talk<'_> {
             reply = self.speak().await?;
             drop(hold);
         }
+        // An answer that comes from here on stays owed, since the model may never see it.
+        self.watch.send_modify(|watch| watch.cancelled = true);
         if attempt.picks.owes_a_moment() {
             let _ = timeout(LAST_MOMENT, self.until(Watch::is_between_calls)).await;
+            tokio::time::sleep(KEEPING).await;
         }
-        self.cancel(&mut reply, CANCEL_WITHIN).await;
+        if !self.is_forgetful() {
+            self.cancel();
+            let _ = timeout(CANCEL_WITHIN, reply).await;
+        }
+        attempt.narrate_stop(None);
         None
     }
 
@@ -99,13 +108,25 @@ impl Talk<'_> {
         }
     }
 
-    /// Says whether the agent stopped in time.
-    async fn cancel(&self, reply: &mut Reply, within: Duration) -> bool {
+    fn is_forgetful(&self) -> bool {
+        profiles::forgets_when_cancelled(&self.attempt.turn.brief.runner)
+    }
+
+    fn cancel(&self) {
+        self.watch.send_modify(|watch| watch.cancelled = true);
         let _ = self.agent.send_notification(CancelNotification::new(self.session.clone()));
+    }
+
+    /// Makes way for another prompt. Says whether the agent did so in time.
+    async fn end_prompt(&self, reply: &mut Reply, hold: Option<&Hold>) -> bool {
+        match hold.filter(|_| self.is_forgetful()) {
+            Some(hold) => hold.wind_up().await,
+            None => self.cancel(),
+        }
+        let ended = timeout(MAKE_WAY_WITHIN, reply).await.is_ok();
         self.attempt.picks.cut_short();
-        let stopped = timeout(within, reply).await.is_ok();
         self.attempt.narrate_stop(None);
-        stopped
+        ended
     }
 
     /// Prompts with all that the model has yet to hear, unless the agent is being stopped.
@@ -130,24 +151,46 @@ impl Talk<'_> {
     /// Resolves when there is something to say and the agent may be stopped to hear it.
     async fn moment_to_speak(&self) -> Option<Hold> {
         self.attempt.news().await;
+        let hold = self.attempt.hold().await;
         tokio::select! {
             biased;
-            () = self.attempt.message(|message| message.interrupt) => None,
-            hold = self.pause_between_calls() => hold,
+            () = self.interruption() => None,
+            hold = self.pause_between_calls(hold) => hold,
+        }
+    }
+
+    /// Resolves when a message interrupts, and the agent can be cancelled without loss.
+    async fn interruption(&self) {
+        self.attempt.message(|message| message.interrupt).await;
+        if self.is_forgetful() {
+            self.attempt.picks.cut_short();
+            loop {
+                self.until(|watch| !watch.is_between_calls()).await;
+                if timeout(LAG, self.until(Watch::is_between_calls)).await.is_err() {
+                    return;
+                }
+            }
         }
     }
 
     /// Waits for the agent's next call to its model, which the custodian keeps waiting. Without
     /// that, the end of a tool call is the nearest sign, though the next may have begun.
-    async fn pause_between_calls(&self) -> Option<Hold> {
+    async fn pause_between_calls(&self, mut next: Option<Hold>) -> Option<Hold> {
         let ended = self.watch.borrow().ended;
-        while let Some(hold) = self.attempt.hold_next_call().await {
-            if timeout(LAG, self.until(Watch::is_between_calls)).await.is_ok() {
+        while let Some(mut hold) = next.take()
+            && hold.catches().await
+        {
+            if self.watch.borrow().is_between_calls() {
+                return Some(hold);
+            } else if timeout(LAG, self.until(Watch::is_between_calls)).await.is_ok() {
+                // That may have been a side request, with the one that bears the result to come.
+                let _ = timeout(LAG, hold.catches()).await;
                 return Some(hold);
             }
             // The call was made inside a tool call, as a subagent's is, and must go through.
             drop(hold);
             tokio::time::sleep(BETWEEN_HOLDS).await;
+            next = self.attempt.hold().await;
         }
         self.until(|watch| watch.ended > ended && watch.is_between_calls()).await;
         None

@@ -19,13 +19,15 @@ pub(super) struct Watch {
     pub said: String,
     /// Whether its model failed, whatever the prompt's reply says.
     pub failed: bool,
+    /// Whether the prompt was cancelled, so that a call which ends now has no result.
+    pub cancelled: bool,
     open: HashMap<ToolCallId, ToolCall>,
     calls: Calls,
 }
 
 impl Watch {
     pub fn begin_prompt(&mut self) {
-        (self.begun, self.failed) = (true, false);
+        (self.begun, self.failed, self.cancelled) = (true, false, false);
         self.open.clear();
         self.said.clear();
     }

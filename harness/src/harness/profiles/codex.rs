@@ -57,8 +57,9 @@ pub fn equip(cell: &mut Cell, &Wishes { purpose, ref model, thinking, stand_in }
     ]);
 }
 
+/// Its background server cannot start under confinement.
 pub fn terminal(model: &Model) -> Vec<String> {
-    vec!["codex".into(), format!("--model={}", model.name)]
+    vec!["codex".into(), "--no-daemon".into(), format!("--model={}", model.name)]
 }
 
 /// Whether this says that the model failed. Codex then ends the prompt as if all were well.

@@ -87,3 +87,9 @@ pub(super) fn configures_menu(runner: &Runner) -> bool {
 pub(super) fn mode(runner: &Runner) -> Option<&'static str> {
     (*runner == Runner::Claude).then_some("default")
 }
+
+/// Whether a cancel during a call to its model wipes the whole prompt, and every step taken since,
+/// from its conversation.
+pub(super) fn forgets_when_cancelled(runner: &Runner) -> bool {
+    *runner == Runner::Gemini
+}

@@ -12,7 +12,22 @@ use crate::harness::prompt;
 
 /// While this lives, the custodian keeps the agent's calls to its model waiting.
 pub(in crate::harness) struct Hold {
-    _reply: reqwest::Response,
+    arrivals: reqwest::Response,
+    wind_up: reqwest::RequestBuilder,
+}
+
+impl Hold {
+    /// Resolves once a call is waiting. False if none ever will.
+    pub async fn catches(&mut self) -> bool {
+        matches!(self.arrivals.chunk().await, Ok(Some(_)))
+    }
+
+    /// Has the waiting call answered with a last word.
+    pub async fn wind_up(&self) {
+        if let Some(request) = self.wind_up.try_clone() {
+            let _ = request.send().await;
+        }
+    }
 }
 
 impl Attempt<'_> {
@@ -46,6 +61,7 @@ impl Attempt<'_> {
     /// For an agent that has fallen silent: whether it has more to hear, once any pick that it is
     /// waiting for has been answered. None if it must be stopped.
     pub async fn expects_news(&self) -> Option<bool> {
+        self.picks.delivered();
         self.picks.cut_short();
         let mut answers = self.picks.answers.subscribe();
         let settled = async {
@@ -86,16 +102,14 @@ impl Attempt<'_> {
         std::future::pending().await
     }
 
-    /// Resolves once the agent's next call to its model is being kept waiting. None at once where
-    /// its calls are not known to pass the custodian.
-    pub async fn hold_next_call(&self) -> Option<Hold> {
+    /// None where the agent's calls to its model are not known to pass the custodian.
+    pub async fn hold(&self) -> Option<Hold> {
         let stand_in =
             self.turn.stand_in.as_ref().filter(|_| self.turn.brief.runner.needs_model())?;
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().ok()?;
-        let request =
-            client.post(format!("{}/sprag/hold", stand_in.url)).bearer_auth(&stand_in.key);
-        let mut reply = request.send().await.ok()?.error_for_status().ok()?;
-        reply.chunk().await.ok()??;
-        Some(Hold { _reply: reply })
+        let post =
+            |path| client.post(format!("{}/sprag/{path}", stand_in.url)).bearer_auth(&stand_in.key);
+        let arrivals = post("hold").send().await.ok()?.error_for_status().ok()?;
+        Some(Hold { arrivals, wind_up: post("wind-up") })
     }
 }

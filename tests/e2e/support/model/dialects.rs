@@ -1,5 +1,7 @@
 //! One line of a script, in each API's own form.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use wiremock::{Request, ResponseTemplate};
 
@@ -19,6 +21,7 @@ pub fn respond(request: &Request, line: Line, count: u32) -> ResponseTemplate {
                 .insert_header("retry-after-ms", "10")
                 .set_body_json(json!({ "type": "error", "error": error }));
         }
+        Line::Stall => return ResponseTemplate::new(504).set_delay(Duration::from_secs(3600)),
         Line::Say(text) => (None, json!(text)),
         Line::Call(name, arguments) => (Some(name), arguments),
     };
