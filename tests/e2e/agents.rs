@@ -1,6 +1,7 @@
 //! Real agents against the scripted model. `.ci/run agents` puts them on PATH, with no route out.
 
 mod four;
+mod processes;
 
 use serde_json::json;
 use sprag_protocol::model::Runner;

@@ -40,6 +40,9 @@ const START_WITHIN: Duration = Duration::from_secs(180);
 struct Saved {
     session: SessionId,
     cwd: PathBuf,
+    /// A prompt that the agent dropped from the conversation, and must be given again.
+    #[serde(default)]
+    dropped: String,
 }
 
 impl Attempt<'_> {
@@ -108,7 +111,7 @@ impl Attempt<'_> {
         else {
             return Ok(None);
         };
-        let (id, empty) = opened
+        let (id, dropped) = opened
             .context("it did not open a session in time")?
             .map_err(|error| anyhow!(describe(&error)))?;
         if let Some(mode) = profiles::mode(&self.turn.brief.runner) {
@@ -119,16 +122,28 @@ impl Attempt<'_> {
                 .map_err(|error| anyhow!(describe(&error)))?;
         }
         let talk = Talk { attempt: self, agent, session: id.clone(), watch };
-        let (text, messages) = self.opening(empty);
-        let reply = talk.prompt(text);
-        let saved = Saved { session: id, cwd: self.cell.cwd.clone() };
-        tokio::fs::write(self.conversation_file(), serde_json::to_vec(&saved)?).await?;
+        let (text, messages) = self.opening(dropped.is_none());
+        let reply = talk.prompt(dropped.unwrap_or_default() + &text);
+        self.save(&id, String::new()).await?;
         self.prompted(&messages, unprompted).await;
-        Ok(talk.follow(reply).await)
+        let ending = talk.follow(reply).await;
+        let unanswered = watch.borrow().unanswered.clone();
+        if profiles::forgets_when_cancelled(&self.turn.brief.runner) && !unanswered.is_empty() {
+            self.save(&id, unanswered + "\n").await?;
+        }
+        Ok(ending)
     }
 
-    /// Loads the turn's conversation, or starts one. Says whether it is empty.
-    async fn open(&self, agent: &ConnectionTo<Agent>) -> Result<(SessionId, bool), Error> {
+    async fn save(&self, session: &SessionId, dropped: String) -> anyhow::Result<()> {
+        let saved = Saved { session: session.clone(), cwd: self.cell.cwd.clone(), dropped };
+        Ok(tokio::fs::write(self.conversation_file(), serde_json::to_vec(&saved)?).await?)
+    }
+
+    /// Loads the turn's conversation, with any prompt that it dropped; or starts one, with none.
+    async fn open(
+        &self,
+        agent: &ConnectionTo<Agent>,
+    ) -> Result<(SessionId, Option<String>), Error> {
         let initialized =
             agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
         let AgentCapabilities { load_session, .. } = initialized.agent_capabilities;
@@ -137,7 +152,8 @@ impl Attempt<'_> {
             .await
             .ok()
             .and_then(|json| serde_json::from_slice::<Saved>(&json).ok());
-        if let Some(Saved { session, .. }) = saved.filter(|saved| load_session && saved.cwd == *cwd)
+        if let Some(Saved { session, dropped, .. }) =
+            saved.filter(|saved| load_session && saved.cwd == *cwd)
         {
             match agent
                 .send_request(
@@ -146,7 +162,7 @@ impl Attempt<'_> {
                 .block_task()
                 .await
             {
-                Ok(_) => return Ok((session, false)),
+                Ok(_) => return Ok((session, Some(dropped))),
                 Err(error) => tracing::warn!(
                     error = describe(&error),
                     "the conversation did not load, so the agent is briefed afresh"
@@ -157,7 +173,7 @@ impl Attempt<'_> {
             .send_request(NewSessionRequest::new(cwd).mcp_servers(self.menu()))
             .block_task()
             .await?;
-        Ok((started.session_id, true))
+        Ok((started.session_id, None))
     }
 
     fn menu(&self) -> Vec<McpServer> {

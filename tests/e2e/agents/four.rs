@@ -1,11 +1,11 @@
 //! What each of the four agents must do. They are slow to start, so each test is a long story.
 
-use std::{fs, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Child};
 
+use super::processes::{kill_all_at_home, vacated};
 use crate::{
     steering::{Joined, outcome, steer},
     support::{
@@ -109,31 +109,6 @@ impl Task {
     }
 }
 
-/// The processes whose home is this one of the test's own.
-fn at_home(home: &Path) -> Vec<Pid> {
-    let variable = format!("HOME={}", home.display());
-    let lives_there = |process: fs::DirEntry| {
-        let pid = Pid::from_raw(process.file_name().to_str()?.parse().ok()?)?;
-        let env = fs::read(process.path().join("environ")).ok()?;
-        env.split(|byte| *byte == 0).any(|one| one == variable.as_bytes()).then_some(pid)
-    };
-    fs::read_dir("/proc").unwrap().flatten().filter_map(lives_there).collect()
-}
-
-async fn vacated(home: &Path) {
-    eventually("the agent's end", async || at_home(home).is_empty().then_some(())).await;
-}
-
-async fn kill_all_at_home(home: &Path) {
-    let agent = at_home(home);
-    assert!(!agent.is_empty());
-    // Stopped first, so that none of them sees another end.
-    for signal in [Signal::STOP, Signal::KILL] {
-        agent.iter().for_each(|pid| _ = kill_process(*pid, signal));
-    }
-    vacated(home).await;
-}
-
 async fn is_held_steered_paused_and_killed_and_completes_task(agent: Agent) {
     let task = agent
         .start([
@@ -212,6 +187,8 @@ async fn faults_when_its_model_fails(agent: Agent) {
     let task = agent.start([Line::Fail(400)]).await;
     let reason = &task.shows("its model kept failing").await["gates"][0]["show"]["reason"];
     says(reason, "scripted failure for stand-in-");
+    let last = task.model.requests().await.pop().unwrap();
+    ["Write the answer down.", "last reply failed"].iter().for_each(|words| says(&last, words));
 }
 
 async fn opens_its_own_interface_for_a_person(agent: Agent) {

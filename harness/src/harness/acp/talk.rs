@@ -47,7 +47,7 @@ pub(super) struct Talk<'a> {
 
 impl Talk<'_> {
     pub fn prompt(&self, text: String) -> Reply {
-        self.watch.send_modify(Watch::begin_prompt);
+        self.watch.send_modify(|watch| watch.begin_prompt(&text));
         let text = vec![ContentBlock::Text(TextContent::new(text))];
         Box::pin(
             self.agent.send_request(PromptRequest::new(self.session.clone(), text)).block_task(),

@@ -21,12 +21,15 @@ pub(super) struct Watch {
     pub failed: bool,
     /// Whether the prompt was cancelled, so that a call which ends now has no result.
     pub cancelled: bool,
+    /// The prompt, until the model has replied to it.
+    pub unanswered: String,
     open: HashMap<ToolCallId, ToolCall>,
     calls: Calls,
 }
 
 impl Watch {
-    pub fn begin_prompt(&mut self) {
+    pub fn begin_prompt(&mut self, text: &str) {
+        self.unanswered = text.to_owned();
         (self.begun, self.failed, self.cancelled) = (true, false, false);
         self.open.clear();
         self.said.clear();
@@ -42,14 +45,17 @@ impl Watch {
         let call = match update {
             SessionUpdate::ToolCall(call) => {
                 self.said.clear();
+                self.unanswered.clear();
                 call
             }
             SessionUpdate::ToolCallUpdate(change) => {
+                self.unanswered.clear();
                 let Some(mut call) = self.open.remove(&change.tool_call_id) else { return Ok(()) };
                 call.update(change.fields);
                 call
             }
             SessionUpdate::AgentMessageChunk(chunk) => {
+                self.unanswered.clear();
                 if let ContentBlock::Text(text) = chunk.content {
                     self.said.push_str(&text.text);
                     let excess = self.said.len().saturating_sub(4096);

@@ -89,7 +89,7 @@ pub(super) fn mode(runner: &Runner) -> Option<&'static str> {
 }
 
 /// Whether a cancel during a call to its model wipes the whole prompt, and every step taken since,
-/// from its conversation.
+/// from its conversation. Such an agent also drops a prompt whose first call fails.
 pub(super) fn forgets_when_cancelled(runner: &Runner) -> bool {
     *runner == Runner::Gemini
 }
