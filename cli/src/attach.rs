@@ -45,7 +45,7 @@ pub async fn attach(
     hold(false).await?;
     if waiting.is_some() {
         tell!(
-            "Joining the run's terminal. Ctrl-] detaches; the run goes on when the program ends."
+            "Joining the run's terminal. Ctrl-] detaches; the run goes on when the program ends.\n"
         );
     }
     let renew = async {

@@ -76,10 +76,12 @@ impl Joinable {
         let (recent, mut sent) = shown.borrow().replay.recent();
         writer.control(Control::Opened).await?;
         writer.data(&recent).await?;
-        // A change of size has a full-screen program draw itself anew.
         if let Some((rows, columns)) = size {
-            resize(&shared.keys, (rows, columns.saturating_sub(1)));
-            tokio::time::sleep(REDRAW).await;
+            // A change of size has a full-screen program draw what the replay no longer holds.
+            if shown.borrow().replay.is_partial() {
+                resize(&shared.keys, (rows, columns.saturating_sub(1)));
+                tokio::time::sleep(REDRAW).await;
+            }
             resize(&shared.keys, (rows, columns));
         }
         let typing = async {

@@ -51,6 +51,10 @@ impl Replay {
         self.bytes[from as usize..].to_vec()
     }
 
+    pub fn is_partial(&self) -> bool {
+        self.dropped > 0
+    }
+
     fn end(&self) -> u64 {
         self.dropped + self.bytes.len() as u64
     }
