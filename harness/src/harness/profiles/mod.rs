@@ -31,6 +31,9 @@ pub(super) enum Purpose<'a> {
     Terminal,
 }
 
+/// What sets an agent up, and what names the program of its own interface.
+type Profile = (fn(&mut Cell, &Wishes), fn(&Model) -> Vec<String>);
+
 struct Wishes<'a> {
     purpose: Purpose<'a>,
     model: Model,
@@ -49,7 +52,7 @@ pub(super) fn equip(
 ) -> anyhow::Result<Vec<String>> {
     let told = [("SPRAG_MODEL", model), ("SPRAG_THINKING", thinking)];
     cell.set(told.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    let (equip, terminal): (fn(&mut Cell, &Wishes), fn(&Model) -> Vec<String>) = match runner {
+    let (equip, terminal): Profile = match runner {
         Runner::Claude => (claude::equip, |_| vec!["claude".into()]),
         Runner::Codex => (codex::equip, codex::terminal),
         Runner::Gemini => (gemini::equip, gemini::terminal),
