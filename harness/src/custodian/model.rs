@@ -1,7 +1,10 @@
 //! The model proxy. An agent holds a stand-in key, which buys inference from its own model while
 //! its turn lasts, and nothing else.
 
-use std::{collections::HashMap, sync::Arc};
+mod gemini;
+mod grants;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -11,92 +14,63 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sprag_protocol::{
-    InvocationId,
-    model::{Credential, Dialect, Model},
-    sandbox::{Order, StandIn, Work},
-};
+use sprag_protocol::model::{Dialect, Model, Runner};
 use tokio::sync::mpsc;
 
+use self::grants::Grant;
+pub(super) use self::grants::Grants;
 use super::{
     Custodian,
     meter::{self, Meter},
     outbound::only,
 };
-use crate::loopback;
 
 const LARGEST_REQUEST: usize = 64 << 20;
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
+const NOT_OPEN: &str = "this key is not that of an open turn";
 
 /// Some agents retry a failing provider for ever. After this many failures in a row they are given
 /// an error that none retries, and the run decides what comes next.
 const MOST_FAILURES: u32 = 5;
 
-const PASSED_ON: [&str; 6] =
-    ["accept", "anthropic-beta", "anthropic-version", "content-type", "openai-beta", "user-agent"];
+const PASSED_ON: [&str; 7] = [
+    "accept",
+    "anthropic-beta",
+    "anthropic-version",
+    "content-type",
+    "openai-beta",
+    "user-agent",
+    "x-openai-internal-codex-responses-lite",
+];
 const PASSED_BACK: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"];
 
-#[derive(Default)]
-pub(super) struct Grants {
-    /// A turn that is over has none, and is never given another.
-    by_turn: Mutex<HashMap<InvocationId, Option<Grant>>>,
-}
-
-#[derive(Clone)]
-struct Grant {
-    stand_in: String,
-    model: Model,
-    credential: Credential,
-    failures: u32,
-}
-
-impl Grants {
-    /// Gives each turn whose model has a key its stand-in, and revokes those of turns not listed.
-    pub fn lend(&self, orders: &mut [Order], url: &str) {
-        self.keep_only(orders);
-        let mut grants = self.by_turn.lock();
-        for order in orders {
-            let Work::Turn(turn) = &mut order.work else { continue };
-            let grant = grants.entry(order.id).or_insert_with(|| {
-                let model = Model::parse(turn.brief.model.as_ref()?).ok()?;
-                Some(Grant {
-                    stand_in: format!("stand-in-{}", loopback::new_secret()),
-                    credential: model.credential().ok()?,
-                    model,
-                    failures: 0,
-                })
-            });
-            turn.stand_in = grant
-                .as_ref()
-                .map(|grant| StandIn { url: format!("{url}/model"), key: grant.stand_in.clone() });
-        }
-    }
-
-    pub fn keep_only(&self, orders: &[Order]) {
-        self.by_turn.lock().retain(|turn, _| orders.iter().any(|order| order.id == *turn));
-    }
-
-    pub fn revoke(&self, turn: InvocationId) {
-        self.by_turn.lock().insert(turn, None);
-    }
-
-    fn with<T>(&self, headers: &HeaderMap, act: impl FnOnce(&mut Grant) -> T) -> Option<T> {
-        let given = ["authorization", "x-api-key", "x-goog-api-key"]
-            .into_iter()
-            .find_map(|name| headers.get(name)?.to_str().ok())?;
-        let given = given.trim_start_matches("Bearer ");
-        self.by_turn
-            .lock()
-            .values_mut()
-            .flatten()
-            .find(|grant| loopback::same(given, &grant.stand_in))
-            .map(act)
-    }
-}
-
 pub(super) fn routes() -> Router<Arc<Custodian>> {
-    Router::new().route("/model/{*path}", post(infer)).layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+    Router::new()
+        .route("/model/sprag/hold", post(hold))
+        .route("/model/sprag/wind-up", post(wind_up))
+        .route("/model/{*path}", post(infer))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+}
+
+/// Keeps this stand-in's calls waiting for as long as the reply is being read, and sends a byte for
+/// each. That is the one moment at which an agent can be stopped with no tool call cut short.
+async fn hold(State(custodian): State<Arc<Custodian>>, headers: HeaderMap) -> Response {
+    let Some(arrivals) = custodian.grants.with(&headers, |grant| grant.holders.subscribe()) else {
+        return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
+    };
+    let bytes = futures::stream::unfold(arrivals, async |mut arrivals| {
+        arrivals.changed().await.ok().map(|()| (Ok::<_, Infallible>("\n"), arrivals))
+    });
+    Body::from_stream(bytes).into_response()
+}
+
+/// Answers Gemini CLI's waiting calls in the model's place, so that its prompt ends by itself.
+async fn wind_up(State(custodian): State<Arc<Custodian>>, headers: HeaderMap) -> Response {
+    match custodian.grants.with(&headers, |grant| grant.wind_up.notify_waiters()) {
+        Some(()) => StatusCode::NO_CONTENT.into_response(),
+        None => refusal(StatusCode::UNAUTHORIZED, NOT_OPEN),
+    }
 }
 
 async fn infer(
@@ -106,18 +80,35 @@ async fn infer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    custodian.ledger.settle().await;
     let grants = &custodian.grants;
     let Some(grant) = grants.with(&headers, |grant| grant.clone()) else {
-        return refusal(StatusCode::UNAUTHORIZED, "this key is not that of an open turn");
+        return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
     };
-    let body = match permitted(&grant.model, &path, body) {
-        Ok(body) => body,
+    let (path, body) = match permitted(&grant, path, body) {
+        Ok(request) => request,
         Err(why) => return refusal(StatusCode::FORBIDDEN, &why),
     };
+    if !only_counts(&path) {
+        let wound_up = grant.wind_up.notified();
+        grant.holders.send_replace(());
+        tokio::select! {
+            biased;
+            () = wound_up, if path.ends_with(":streamGenerateContent") => return gemini::last_word(),
+            _ = tokio::time::timeout(LONGEST_HOLD, grant.holders.closed()) => {}
+        }
+    }
+    // The count of its last call may take the run to a limit, and so suspend this stand-in.
+    custodian.ledger.settle().await;
+    if grants.with(&headers, |_| ()).is_none() {
+        return refusal(StatusCode::UNAUTHORIZED, NOT_OPEN);
+    }
     // It goes on if the agent hangs up, so that no call escapes the count.
     let call = call(custodian.clone(), grant, path, query, headers, body);
     tokio::spawn(call).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+fn only_counts(path: &str) -> bool {
+    path.ends_with("count_tokens") || path.ends_with("countTokens")
 }
 
 async fn call(
@@ -139,7 +130,7 @@ async fn call(
         Ok(reply) if reply.status().is_success() => {
             grants.with(&headers, |grant| grant.failures = 0);
             let (status, passed) = (reply.status(), only(reply.headers(), &PASSED_BACK));
-            let body = match path.ends_with("count_tokens") || path.ends_with("countTokens") {
+            let body = match only_counts(&path) {
                 true => Body::from_stream(reply.bytes_stream()),
                 false => metered(custodian, grant.model, sent, reply),
             };
@@ -225,10 +216,15 @@ async fn forward(
 
 /// Only inference, only from the model that the workflow chose, and only where the reply will state
 /// its usage. The body is written anew, so that the provider reads it as it was read here.
-fn permitted(model: &Model, path: &str, body: Bytes) -> Result<Bytes, String> {
+fn permitted(grant: &Grant, mut path: String, body: Bytes) -> Result<(String, Bytes), String> {
+    let model = &grant.model;
     let mut request: serde_json::Map<String, Value> = serde_json::from_slice(&body)
         .map_err(|why| format!("the request is no JSON object: {why}"))?;
-    let asked = match (model.dialect(), path) {
+    if grant.runner == Some(Runner::Gemini) {
+        let fitted = gemini::fit(&path, &mut request, &model.name, grant.thinking.as_deref());
+        path = fitted.unwrap_or(path);
+    }
+    let asked = match (model.dialect(), path.as_str()) {
         (Dialect::Anthropic, "v1/messages" | "v1/messages/count_tokens")
         | (Dialect::OpenAi, "chat/completions" | "responses") => {
             request.get("model").and_then(Value::as_str).ok_or("the request names no model")?
@@ -252,7 +248,7 @@ fn permitted(model: &Model, path: &str, body: Bytes) -> Result<Bytes, String> {
     } else if path == "chat/completions" && is_set("stream") {
         request.insert("stream_options".into(), json!({ "include_usage": true }));
     }
-    Ok(Value::from(request).to_string().into())
+    Ok((path, Value::from(request).to_string().into()))
 }
 
 /// In the shape that all three dialects' clients read.
