@@ -77,7 +77,7 @@ async fn start_interactive(lab: &Lab, interactive: Value) -> String {
     let workflow = json!({
         "name": "wait",
         "workspace": { "repos": "app" },
-        "agents": { "a": { "model": "scripted/m", "runner": { "command": ["sh", "-c", "echo $HOME $SCRIPTED_API_KEY; read line"] } } },
+        "agents": { "a": { "access": "read", "model": "scripted/m", "runner": { "command": ["sh", "-c", "touch new || echo $HOME $SCRIPTED_API_KEY; read line"] } } },
         "on": { "workspace.lost": ".done" },
         "states": {
             "open": { "interactive": interactive, "on_done": "done", "on_error": "failed" },
@@ -206,7 +206,8 @@ async fn a_program_that_ends_with_nobody_attached_and_no_api_is_still_noticed() 
 }
 
 #[tokio::test]
-async fn an_agents_terminal_has_its_home_and_a_stand_in_and_a_missing_program_is_an_error() {
+async fn an_agents_terminal_has_its_home_its_access_and_a_stand_in_and_a_missing_program_is_an_error()
+ {
     let mut lab = Lab::new();
     let _model = Model::serve(&mut lab, [Line::Say("Hello.")]).await;
     let run = start_interactive(&lab, json!({ "agent": "a" })).await;

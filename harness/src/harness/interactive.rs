@@ -7,7 +7,7 @@ use serde_json::json;
 use sprag_protocol::{
     InvocationId,
     invocation::Interactive,
-    sandbox::{Access, News, StandIn},
+    sandbox::{News, StandIn},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -44,14 +44,14 @@ impl Harness {
 
     fn open_terminal(
         &self,
-        Interactive { argv, agent, runner, model, cwd }: Interactive,
+        Interactive { argv, agent, runner, model, access, cwd }: Interactive,
         stand_in: Option<StandIn>,
     ) -> anyhow::Result<Terminal> {
         let cwd = cwd.as_deref();
         let (mut cell, argv) = match agent.zip(runner) {
             Some((agent, runner)) => {
                 let home = format!("agent-{agent}");
-                let mut cell = self.volume.cell(&home, Access::Write, cwd, &runner.argv()[0])?;
+                let mut cell = self.volume.cell(&home, access, cwd, &runner.argv()[0])?;
                 let (model, stand_in) = (model.as_deref(), stand_in.as_ref());
                 let argv =
                     profiles::equip(&mut cell, &runner, Purpose::Terminal, model, None, stand_in)?;
@@ -59,7 +59,7 @@ impl Harness {
             }
             None => {
                 let argv = argv.unwrap_or_else(|| SHELL.map(str::to_owned).to_vec());
-                (self.volume.cell("commands", Access::Write, cwd, &argv[0])?, argv)
+                (self.volume.cell("commands", access, cwd, &argv[0])?, argv)
             }
         };
         cell.set([("TERM", KIND)]);

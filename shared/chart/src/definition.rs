@@ -142,9 +142,15 @@ impl Definition {
             let input = chart.used_by.is_none().then_some(input);
             let scope = Scope { input, ..Scope::of(&chart.params) };
             for state in &chart.states {
-                let Some(Invoke::Agent { name, options, .. }) = &state.invoke else { continue };
+                let (name, own) = match &state.invoke {
+                    Some(Invoke::Agent { name, options, .. }) => (name, &options.model),
+                    Some(Invoke::Interactive { agent: Some(name), .. }) => {
+                        (name, &chart.agents[name].model)
+                    }
+                    _ => continue,
+                };
                 let agent = &chart.agents[name];
-                let model = convert::first_text([&options.model, &agent.model], &scope).ok();
+                let model = convert::first_text([own, &agent.model], &scope).ok();
                 let needs =
                     agent.runner.clone().map(|runner| Needs { agent: name.clone(), runner, model });
                 all.extend(needs.filter(|needs| !all.contains(needs)));

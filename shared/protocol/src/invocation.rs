@@ -40,6 +40,10 @@ pub struct Interactive {
     pub runner: Option<Runner>,
     /// That agent's model.
     pub model: Option<String>,
+    /// What it may do with the checkouts. An agent can plant settings in its home, so its interface
+    /// gets no more than its turns do.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub access: crate::sandbox::Access,
     /// Where it runs: a path, from the first checkout if relative.
     pub cwd: Option<String>,
 }

@@ -156,6 +156,7 @@ impl Step<'_> {
                     agent: agent.clone(),
                     runner: declared.and_then(|agent| agent.runner.clone()),
                     model: model.transpose()?.flatten(),
+                    access: declared.map(|agent| agent.access).unwrap_or_default(),
                     cwd: cwd.0.read(scope, convert::text)?,
                 })
             }

@@ -19,7 +19,6 @@ pub use kube::{Client, Config, config};
 use sprag_chart::Needs;
 use sprag_protocol::{
     RunId, SandboxId,
-    model::Model,
     sandbox::Health,
     settings::{Cluster, Settings},
     workspace::Plan,
@@ -60,9 +59,9 @@ impl Kubernetes {
 
     pub(crate) fn preflight(&self, needs: &[Needs], plans: &[&Plan]) -> Result<(), String> {
         plans.iter().try_for_each(|plan| self.admit(plan))?;
-        needs.iter().filter(|needs| needs.runner.needs_model()).try_for_each(|Needs { agent, model, .. }| {
+        needs.iter().filter(|needs| needs.runner.needs_model()).try_for_each(|Needs { agent, runner, model }| {
             let provider = match model {
-                Some(Some(model)) => Model::parse(model)?.provider,
+                Some(Some(model)) => runner.model(model)?.provider,
                 Some(None) => return Err(format!("agent `{agent}` has no model; set its `model` to PROVIDER/MODEL")),
                 None => return Ok(()),
             };
