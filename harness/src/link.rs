@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sprag_client::{Call, Client, Error, Method};
 use sprag_protocol::{
-    InvocationId,
+    InvocationId, RunId,
     sandbox::{Orders, Report, Site, layout},
+    transcript::Event,
     turn::{Pick, Receipt},
 };
 
 /// What a harness is started with. It holds no credential but the key to the custodian.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Setup {
+    pub run: RunId,
     pub url: String,
     pub key: String,
     pub volume: PathBuf,
@@ -35,6 +37,14 @@ pub(crate) struct Relayed {
     pub orders: Orders,
     /// Where the checkouts fetch from: each repository is under this by its name.
     pub git_url: String,
+}
+
+/// More of the transcript.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub items: Vec<Event>,
+    /// Whether the reply waits until all of it is stored.
+    pub flush: bool,
 }
 
 /// The custodian retries for as long as there is hope, so any error here is final.
@@ -64,6 +74,10 @@ impl Link {
 
     pub async fn report(&self, report: &Report) -> Result<Relayed, Error> {
         self.send(Call::post("/reports", report)).await
+    }
+
+    pub async fn tell(&self, told: &Told) -> Result<(), Error> {
+        self.send(Call::post("/transcript", told)).await
     }
 
     pub async fn pick(&self, turn: InvocationId, pick: &Pick) -> Result<Receipt, Error> {

@@ -29,11 +29,9 @@ async fn steer(
 ) -> Result<Json<Steered>, Error> {
     let (mut known, key) = (Known::default(), request.key.clone());
     let input = Input::steer(request, by, &mut known.values)?;
-    let outcome = service
-        .apply(id, input, known)
-        .await?
-        .read(|run, _, known| run.steered(known, &key))
-        .await?;
+    let mut after = service.apply(id, input, known).await?;
+    let outcome = after.read(|run, _, known| run.steered(known, &key)).await?;
+    after.record_interventions().await;
     Ok(Json(Steered { outcome: outcome.unwrap_or(Outcome::TooLate) }))
 }
 
@@ -42,7 +40,7 @@ async fn resume(
     PersonOnRun(id, by): PersonOnRun,
     Body(request): Body<api::Resume>,
 ) -> Result<Json<api::Run>, Error> {
-    Ok(Json(
-        service.apply(id, Input::Resume { request, by }, Known::default()).await?.view().await?,
-    ))
+    let mut after = service.apply(id, Input::Resume { request, by }, Known::default()).await?;
+    after.record_interventions().await;
+    Ok(Json(after.view().await?))
 }

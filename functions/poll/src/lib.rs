@@ -3,7 +3,13 @@
 use axum::{Json, extract::State};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use sprag_protocol::{InvocationId, access::Scope, api, sandbox::Orders, turn::Receipt};
+use sprag_protocol::{
+    InvocationId,
+    access::Scope,
+    api,
+    sandbox::{Orders, Polled},
+    turn::Receipt,
+};
 use sprag_service::{
     Access, Caller, Error, Routes, Service,
     http::{OnRun, Path, PersonOnRun, Query, SandboxOnRun},
@@ -52,8 +58,8 @@ async fn orders(
     State(service): State<Service>,
     SandboxOnRun(id, sandbox): SandboxOnRun,
     Query(until): Query<Until>,
-) -> Result<Json<Orders>, Error> {
-    let orders = service.wait(
+) -> Result<Json<Polled<Orders>>, Error> {
+    let orders = service.poll(
         id,
         until.wait,
         |run, definition, known| run.orders(definition, &known.values, sandbox),
@@ -67,14 +73,30 @@ async fn receipt(
     OnRun(id, caller): OnRun,
     Path((_, turn, pick)): Path<(String, InvocationId, u32)>,
     Query(until): Query<Until>,
-) -> Result<Json<Receipt>, Error> {
-    let reader =
-        if let Caller::Sandbox(_, sandbox) = caller { Some(sandbox.workspace) } else { None };
-    let receipt = service.wait(
-        id,
-        until.wait,
-        |run, _, known| run.receipt(known, reader, turn, pick),
-        |receipt| !receipt.outstanding,
-    );
-    Ok(Json(receipt.await?))
+) -> Result<Json<Polled<Receipt>>, Error> {
+    let answered = |receipt: &Receipt| !receipt.outstanding;
+    Ok(Json(match caller {
+        Caller::Sandbox(_, sandbox) => {
+            let reader = Some(sandbox.workspace);
+            service
+                .poll(
+                    id,
+                    until.wait,
+                    |run, _, known| run.receipt(known, reader, turn, pick),
+                    answered,
+                )
+                .await?
+        }
+        Caller::Person(_) => {
+            let reading = service
+                .wait(
+                    id,
+                    until.wait,
+                    |run, _, known| run.receipt(known, None, turn, pick),
+                    answered,
+                )
+                .await?;
+            Polled { reading, retry_after: None }
+        }
+    }))
 }

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use sprag_client::{Call, Client, Error, local};
-use sprag_protocol::sandbox::{Launch, Site};
+use sprag_client::{Call, Client, Error, live::Socket, local};
+use sprag_protocol::{
+    sandbox::{Launch, Site},
+    transcript::live::Ticket,
+};
 use tokio::time::Instant;
 
 /// A sandbox that cannot reach the API for this long ends. Its run goes on in another.
@@ -35,19 +38,27 @@ impl Api {
     }
 
     /// A local server is looked up anew each time, since a restarted one may have another port.
+    fn url(&self) -> Result<String, Error> {
+        match &self.site {
+            Site::Local { data, .. } => local::find(data)
+                .map(|server| server.url)
+                .ok_or_else(|| Error::Unreachable("no sprag serves the data folder".into())),
+            Site::Pod { api, .. } => Ok(api.clone()),
+        }
+    }
+
+    /// Tries once to connect to the live feed. Also says whether that is the API's own process.
+    pub async fn listen(&self, ping_every: Duration) -> Result<(Socket, bool), Error> {
+        let (url, call) = (self.url()?, Call::get(format!("{}/live", self.run)));
+        let ticket: Ticket = self.client.send(&url, &self.token, &call).await?;
+        Ok((Socket::open(&url, &ticket, ping_every).await?, ticket.url.starts_with('/')))
+    }
+
     pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
         let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
         loop {
-            let (url, hope) = match &self.site {
-                Site::Local { data, .. } => {
-                    (local::find(data).map(|server| server.url), local::exists(data))
-                }
-                Site::Pod { api, .. } => (Some(api.clone()), true),
-            };
-            let result = match url {
-                Some(url) => self.client.send(&url, &self.token, call).await,
-                None => Err(Error::Unreachable("no sprag serves the data folder".into())),
-            };
+            let hope = !matches!(&self.site, Site::Local { data, .. } if !local::exists(data));
+            let result = async { self.client.send(&self.url()?, &self.token, call).await }.await;
             match result {
                 Err(error) if error.is_passing() && hope && Instant::now() < deadline => {
                     if pause == FIRST_PAUSE {

@@ -20,14 +20,26 @@ use std::{collections::HashSet, io::Write, path::PathBuf, process::Stdio, sync::
 
 use anyhow::Context;
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
 use sprag_protocol::{
     InvocationId,
     sandbox::{Launch, Site, layout},
 };
-use tokio::{io::AsyncWriteExt, net::TcpListener, process::Command, sync::OnceCell};
+use tokio::{
+    io::AsyncWriteExt,
+    net::TcpListener,
+    process::Command,
+    signal::unix::{SignalKind, signal},
+    sync::OnceCell,
+};
 
 use self::{
-    api::Api, ledger::Ledger, model::Grants, outbound::Outbound, repositories::Repositories,
+    api::Api,
+    ledger::Ledger,
+    model::Grants,
+    outbound::Outbound,
+    relay::{Feed, Transcript},
+    repositories::Repositories,
 };
 pub(crate) use self::{fetch::FRESH_HEADER, repositories::BASE_REF};
 use crate::{
@@ -53,6 +65,8 @@ struct Custodian {
     ledger: Ledger,
     outbound: Outbound,
     latest: Mutex<Latest>,
+    transcript: Transcript,
+    feed: Feed,
 }
 
 /// What the newest orders said. Replies can overtake each other.
@@ -72,6 +86,7 @@ pub async fn run() -> anyhow::Result<()> {
     )?;
     let (listener, url) = loopback::listen().await?;
     let setup = Setup {
+        run: launch.run,
         url: url.clone(),
         key: loopback::new_secret(),
         volume: launch.volume.clone(),
@@ -91,15 +106,23 @@ pub async fn run() -> anyhow::Result<()> {
         ledger,
         outbound,
         latest,
+        transcript: Transcript::new(),
+        feed: Feed::default(),
     });
+    custodian.transcript.conceal(&setup.key);
+    custodian.transcript.conceal(&custodian.fetch_key);
+    tokio::spawn(custodian.clone().keep_transcript());
+    tokio::spawn(custodian.clone().keep_listening());
     let lent = fetch::routes().merge(model::routes()).merge(services::routes());
     let routes = loopback::guard(relay::routes().with_state(custodian.clone()), &setup.key)
-        .merge(lent.with_state(custodian));
-    if in_pod {
+        .merge(lent.with_state(custodian.clone()));
+    let served = if in_pod {
         pod::serve(listener, routes, setup).await
     } else {
         serve_locally(listener, routes, setup).await
-    }
+    };
+    custodian.finish_transcript().await;
+    served
 }
 
 /// Writes its process id, which is also its group's, to standard output, and runs the harness.
@@ -110,6 +133,7 @@ async fn serve_locally(
 ) -> anyhow::Result<()> {
     // Away from the terminal, so that Ctrl-C there does not end the run's work.
     rustix::process::setsid()?;
+    let mut told_to_end = signal(SignalKind::terminate())?;
     std::io::stdout().write_all(format!("{}\n", std::process::id()).as_bytes())?;
     let _server = Server::start(listener, routes);
     let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
@@ -120,7 +144,16 @@ async fn serve_locally(
         .stdin(Stdio::piped())
         .spawn()?;
     harness.stdin.take().expect("it is piped").write_all(&serde_json::to_vec(&setup)?).await?;
-    let status = harness.wait().await?;
+    let status = tokio::select! {
+        status = harness.wait() => status?,
+        // It stays for as long as the harness has last things to say.
+        _ = told_to_end.recv() => {
+            if let Some(pid) = harness.id().and_then(|id| Pid::from_raw(id as i32)) {
+                let _ = kill_process(pid, Signal::TERM);
+            }
+            return Ok(harness.wait().await.map(drop)?);
+        }
+    };
     anyhow::ensure!(status.success(), "the harness ended with {status}");
     Ok(())
 }

@@ -1,5 +1,10 @@
 //! The routes that the harness calls.
 
+mod feed;
+mod masks;
+mod streams;
+mod transcript;
+
 use std::sync::Arc;
 
 use axum::{
@@ -18,8 +23,12 @@ use sprag_protocol::{
     workspace::services_host,
 };
 
+pub(super) use self::{feed::Feed, transcript::Transcript};
 use super::{Custodian, Repositories, login::Logins};
-use crate::{link::Relayed, loopback::Failure};
+use crate::{
+    link::{Relayed, Told},
+    loopback::Failure,
+};
 
 const WAIT_SECONDS: u32 = 25;
 
@@ -29,6 +38,7 @@ pub(super) fn routes() -> Router<Arc<Custodian>> {
     Router::new()
         .route("/orders/{after}", get(orders))
         .route("/reports", post(report))
+        .route("/transcript", post(transcribe))
         .route("/turns/{turn}/picks", post(pick))
         .route("/turns/{turn}/picks/{pick}", get(answer))
         .route("/commits/{commit}", put(import))
@@ -40,7 +50,15 @@ async fn orders(
     Path(after): Path<u64>,
 ) -> Result<Json<Relayed>, Failure> {
     let call = Call::get(format!("{}/orders?after={after}&wait={WAIT_SECONDS}", custodian.api.run));
-    custodian.relay(custodian.api.send(&call).await?).await
+    custodian.relay(custodian.poll(&call).await?).await
+}
+
+async fn transcribe(State(custodian): Shared, Json(Told { items, flush }): Json<Told>) -> Json<()> {
+    custodian.transcribe(|streams| items.into_iter().for_each(|event| streams.hear(event)));
+    if flush {
+        custodian.store_transcript().await;
+    }
+    Json(())
 }
 
 async fn report(
@@ -88,7 +106,7 @@ async fn answer(
     let call =
         Call::get(format!("{}/turns/{turn}/picks/{pick}?wait={WAIT_SECONDS}", custodian.api.run));
     loop {
-        let receipt: Receipt = custodian.api.send(&call).await?;
+        let receipt: Receipt = custodian.poll(&call).await?;
         if !receipt.outstanding {
             return Ok(custodian.pass_on(turn, receipt));
         }
@@ -176,6 +194,12 @@ impl Custodian {
             (latest.seq, latest.head) = (orders.seq, orders.head.clone());
             self.grants.lend(&mut orders.orders, &self.url);
             for order in &orders.orders {
+                let stand_in = match &order.work {
+                    Work::Turn(turn) => turn.stand_in.as_ref(),
+                    Work::Interactive { stand_in, .. } => stand_in.as_ref(),
+                    _ => None,
+                };
+                stand_in.inspect(|stand_in| self.transcript.conceal(&stand_in.key));
                 if let Work::Push(commit) = &order.work
                     && latest.pushes.insert(order.id)
                 {

@@ -6,6 +6,7 @@ use serde_json::json;
 use sprag_protocol::{
     InvocationId,
     sandbox::{Access, Command, News},
+    transcript::Stop,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +27,8 @@ impl Harness {
             return None;
         }
         let Command { argv, env, cwd, timeout_ms } = command;
+        let narrator = self.narrator(order, None);
+        narrator.note(format!("$ {}", argv.join(" ").trim_end()));
         let started = self
             .volume
             .cell("commands", Access::Write, cwd.as_deref(), &argv[0])
@@ -35,8 +38,12 @@ impl Harness {
             });
         let mut process = match started {
             Ok(process) => process,
-            Err(error) => return Some(News::Error { order, reason: format!("{error:#}") }),
+            Err(error) => {
+                narrator.end(Stop::Error, format!("{error:#}"));
+                return Some(News::Error { order, reason: format!("{error:#}") });
+            }
         };
+        process.narrate(&narrator);
         let ended = stop
             .run_until_cancelled(tokio::time::timeout(
                 Duration::from_millis(timeout_ms),
@@ -49,6 +56,12 @@ impl Harness {
             (Ok(_), None) => ("killed", None),
             (Ok(_), code) => ("exited", code),
         };
+        match exit_code {
+            Some(0) => narrator.end(Stop::EndOfTurn, String::new()),
+            Some(code) => narrator.end(Stop::Error, format!("it exited with {code}")),
+            None if outcome == "timeout" => narrator.end(Stop::Limit, "it ran out of time".into()),
+            None => narrator.end(Stop::Error, "it was killed".into()),
+        }
         Some(News::Output {
             order,
             output: json!({ "outcome": outcome, "exit_code": exit_code, "tail": tail }),

@@ -31,16 +31,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::volume::Volume;
+use self::{narrate::Narration, volume::Volume};
 use crate::{
     confine,
     link::{Link, Relayed, Setup},
 };
 
 const LEAVE_WITHIN: Duration = Duration::from_secs(5);
+const LAST_WORDS_WITHIN: Duration = Duration::from_secs(1);
 
 struct Harness {
     link: Link,
+    narration: Narration,
     volume: Volume,
     /// The newest orders, from a poll or from the reply to a report.
     orders: watch::Sender<Orders>,
@@ -103,6 +105,7 @@ async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<
     };
     let harness = Arc::new(Harness {
         link,
+        narration: Narration::start(setup.run, Link::new(&setup)),
         volume: Volume::new(setup, orders.workspace.clone(), git_url)?,
         imported: Mutex::new(orders.head.clone()),
         orders: watch::Sender::new(orders),
@@ -117,6 +120,7 @@ async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<
     }
     harness.ending.cancel();
     stop(running.into_values().collect()).await;
+    let _ = tokio::time::timeout(LAST_WORDS_WITHIN, harness.narration.flush()).await;
     Ok(())
 }
 
@@ -231,6 +235,8 @@ impl Harness {
 
     /// Reports with the state of the checkouts. Where that cannot be told, they count as changed.
     async fn report_checkout(&self, news: News) {
+        // The run may answer this by putting the sandbox to sleep.
+        self.narration.flush().await;
         let mut imported = self.imported.lock().await;
         let checkout = self.look(&mut imported).await.unwrap_or_else(|error| {
             tracing::warn!("the checkouts cannot be read: {error:#}");

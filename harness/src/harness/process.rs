@@ -4,10 +4,12 @@ use std::{
     collections::VecDeque,
     os::fd::OwnedFd,
     process::{ExitStatus, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     io::AsyncReadExt,
@@ -16,17 +18,40 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::volume::Cell;
+use super::{narrate::Narrator, volume::Cell};
 use crate::confine;
 
 /// How much of the end of a program's output is kept.
 const TAIL: usize = 16 << 10;
+const OUT_OF_MEMORY: &str =
+    "\n[sprag] A process ran out of memory and was killed; raise the workspace's `memory`.\n";
 
 pub(super) struct Process {
     /// Its warden. Its input is piped, and so is its output where that was asked for.
     pub child: Child,
-    tail: JoinHandle<VecDeque<u8>>,
+    reading: JoinHandle<()>,
+    heard: Arc<Mutex<Heard>>,
     killed_before: Option<u64>,
+}
+
+/// What a program has written.
+#[derive(Default)]
+struct Heard {
+    tail: VecDeque<u8>,
+    narrator: Option<Narrator>,
+    /// What the narrator has not had: the start of a character whose end is still to come.
+    untold: Vec<u8>,
+}
+
+impl Heard {
+    fn tell(&mut self, bytes: &[u8]) {
+        let Some(narrator) = &self.narrator else { return };
+        self.untold.extend(bytes);
+        let unfinished = self.untold.utf8_chunks().last().map_or(0, |last| last.invalid().len());
+        let rest = self.untold.split_off(self.untold.len() - unfinished);
+        narrator.output(String::from_utf8_lossy(&self.untold).into_owned());
+        self.untold = rest;
+    }
 }
 
 /// What becomes of a program's standard output.
@@ -74,32 +99,44 @@ impl Process {
             .spawn()
             .with_context(|| format!("cannot run `{program}`"))?;
         let mut reader = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
-        let tail = tokio::spawn(async move {
-            let (mut tail, mut chunk) = (VecDeque::new(), vec![0; TAIL]);
+        let heard = Arc::new(Mutex::new(Heard::default()));
+        let hearing = heard.clone();
+        let reading = tokio::spawn(async move {
+            let mut chunk = vec![0; TAIL];
             while let Ok(length @ 1..) = reader.read(&mut chunk).await {
-                tail.extend(&chunk[..length]);
-                tail.drain(..tail.len().saturating_sub(TAIL));
+                let mut heard = hearing.lock();
+                heard.tell(&chunk[..length]);
+                heard.tail.extend(&chunk[..length]);
+                let excess = heard.tail.len().saturating_sub(TAIL);
+                heard.tail.drain(..excess);
             }
-            tail
         });
-        Ok(Self { child, tail, killed_before: killed_for_memory() })
+        Ok(Self { child, reading, heard, killed_before: killed_for_memory() })
     }
 
     /// Puts its output, from the start, in the transcript.
-    pub fn narrate(&mut self, _narrator: &super::narrate::Narrator) {}
+    pub fn narrate(&mut self, narrator: &Narrator) {
+        let mut heard = self.heard.lock();
+        heard.narrator = Some(narrator.clone());
+        let so_far = Vec::from(heard.tail.clone());
+        heard.tell(&so_far);
+    }
 
     /// Ends it and all that it started, unless it has ended. Returns how, and its last output.
     pub async fn end(mut self) -> (Option<ExitStatus>, String) {
         self.signal();
         let status = self.child.wait().await.ok();
         // Only where orphans cannot be adopted can one still hold the pipe.
-        let tail = tokio::time::timeout(Duration::from_secs(1), &mut self.tail).await;
-        let mut tail = tail.ok().and_then(Result::ok).unwrap_or_default();
+        let _ = tokio::time::timeout(Duration::from_secs(1), &mut self.reading).await;
+        let Heard { mut tail, narrator, untold } = std::mem::take(&mut *self.heard.lock());
         // The cut may have fallen inside a character.
         while tail.pop_front_if(|byte| *byte & 0xc0 == 0x80).is_some() {}
         let mut tail = String::from_utf8_lossy(tail.make_contiguous()).into_owned();
-        if killed_for_memory() > self.killed_before {
-            tail += "\n[sprag] A process ran out of memory and was killed; raise the workspace's `memory`.\n";
+        let remark = if killed_for_memory() > self.killed_before { OUT_OF_MEMORY } else { "" };
+        tail += remark;
+        if let Some(narrator) = narrator {
+            narrator.output(format!("{}{remark}", String::from_utf8_lossy(&untold)));
+            narrator.tail(&tail);
         }
         (status, tail)
     }
@@ -113,6 +150,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        self.heard.lock().narrator = None;
         self.signal();
     }
 }

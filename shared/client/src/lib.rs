@@ -1,5 +1,6 @@
 //! Calls sprag's HTTP API, for the command line and for custodians.
 
+pub mod live;
 pub mod local;
 
 use std::time::Duration;

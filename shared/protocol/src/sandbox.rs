@@ -110,6 +110,18 @@ pub struct Orders {
     pub stop: Vec<InvocationId>,
 }
 
+/// The reply to a sandbox's poll.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Polled<T> {
+    /// What it asked for, as that stands.
+    #[serde(flatten)]
+    pub reading: T,
+    /// Set where there is no news and the poll was not held: the seconds to stay away for, unless
+    /// the live feed says that the run has moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
+}
+
 /// One piece of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Order {

@@ -37,6 +37,22 @@ pub enum Action {
     Pause,
 }
 
+/// What a transcript says that a person did.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Intervention {
+    /// Sent a message.
+    Message,
+    /// Sent one that interrupts.
+    Interrupt,
+    /// Stopped a turn.
+    Stop,
+    /// Paused the run.
+    Pause,
+    /// Let it go on.
+    Resume,
+}
+
 /// What became of an intervention.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

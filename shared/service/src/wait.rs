@@ -4,27 +4,32 @@ use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use sprag_chart::Definition;
-use sprag_protocol::RunId;
+use sprag_protocol::{RunId, sandbox::Polled};
 use sprag_run::{Known, Refusal, Run};
 use tokio::{
     sync::watch,
     time::{Instant, timeout_at},
 };
 
-use crate::{Error, Service};
+use crate::{Error, Service, feed::Sockets};
 
 /// API Gateway gives up after 30 seconds.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const RETRY_AFTER_SECONDS: u64 = 2;
 
-/// Polls that this process wakes when it saves their run. Other processes' saves are found by reading.
+/// Those who wait on this process for news of a run.
 #[derive(Default)]
-pub(crate) struct Waiters(Mutex<HashMap<RunId, watch::Sender<()>>>);
+pub(crate) struct Waiters {
+    /// Woken when this process saves their run. Other processes' saves are found by reading.
+    polls: Mutex<HashMap<RunId, watch::Sender<()>>>,
+    pub sockets: Sockets,
+}
 
 impl Waiters {
     fn subscribe(&self, id: RunId) -> watch::Receiver<()> {
-        let mut waiters = self.0.lock();
+        let mut waiters = self.polls.lock();
         if waiters.len() == waiters.capacity() {
             waiters.retain(|_, sender| sender.receiver_count() > 0);
         }
@@ -33,11 +38,26 @@ impl Waiters {
 
     /// Dropping the sender is what wakes its receivers.
     pub fn notify(&self, id: RunId) {
-        self.0.lock().remove(&id);
+        self.polls.lock().remove(&id);
     }
 }
 
 impl Service {
+    /// Like [`Self::wait`], for a sandbox, which polls for as long as it lives. On Lambda an open
+    /// poll is billed and takes up concurrency, so there it is sent away instead of being held.
+    pub async fn poll<T>(
+        &self,
+        id: RunId,
+        seconds: f64,
+        view: impl Fn(&Run, &Definition, &Known) -> Result<T, Refusal>,
+        ready: impl Fn(&T) -> bool,
+    ) -> Result<Polled<T>, Error> {
+        let sent_away = !self.parts.warm && seconds > 0.0;
+        let reading = self.wait(id, if sent_away { 0.0 } else { seconds }, view, &ready).await?;
+        let retry_after = (sent_away && !ready(&reading)).then_some(RETRY_AFTER_SECONDS);
+        Ok(Polled { reading, retry_after })
+    }
+
     /// Reads `view` of a run until it is `ready`, or for `seconds`, and returns the last reading.
     pub async fn wait<T>(
         &self,
