@@ -1,5 +1,7 @@
 //! The command line.
 
+mod examples;
+
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
@@ -8,6 +10,7 @@ use crate::{
     commands::{act, author, look, operate, tokens},
     deployment::Deployment,
     pairs::Pair,
+    terminal::{FLAGS, Flags},
 };
 
 /// Runs coding agents under statecharts.
@@ -15,7 +18,7 @@ use crate::{
 /// Commands reach the deployment that SPRAG_URL and SPRAG_TOKEN name. Without SPRAG_URL they use
 /// the local one, which needs nothing installed. A RUN is any unique prefix of a run's id.
 #[derive(Parser)]
-#[command(name = "sprag", version)]
+#[command(name = "sprag", version, after_help = examples::of("sprag"), mut_subcommands(examples::add))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -28,6 +31,9 @@ pub struct Globals {
     /// Print results in the API's JSON shapes
     #[arg(long, global = true)]
     pub json: bool,
+    /// Follow a run in plain lines, even on a terminal
+    #[arg(long, global = true)]
+    pub plain: bool,
     /// The local deployment's folder [default: sprag, in your data folder]
     #[arg(long, global = true, env = "SPRAG_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
@@ -38,6 +44,9 @@ pub struct Globals {
 
 impl Globals {
     pub fn deployment(&self) -> anyhow::Result<Deployment> {
+        let paths = [("SPRAG_DATA", &self.data), ("SPRAG_CONFIG", &self.config)];
+        let passed_on = paths.into_iter().filter_map(|(name, path)| Some((name, path.clone()?)));
+        FLAGS.get_or_init(|| Flags { plain: self.plain, passed_on: passed_on.collect() });
         Deployment::from_env(self.data.clone())
     }
 }

@@ -14,20 +14,26 @@ use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
 use sprag_client::{
     Call, Client,
+    live::Socket,
     local::{self, Server},
 };
-use sprag_protocol::api::{self, MAX_BODY, Page};
+use sprag_protocol::{
+    RunId,
+    api::{self, MAX_BODY, Page},
+};
 
 use crate::dev;
 
 const MOST_TRIES: u32 = 6;
 const START_WITHIN: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub struct Deployment {
     client: Client,
     place: Place,
 }
 
+#[derive(Clone)]
 enum Place {
     Remote { url: String, token: String },
     Local(PathBuf),
@@ -104,6 +110,16 @@ impl Deployment {
             }
         }
         unreachable!("the loop returns")
+    }
+
+    /// Tries once to connect to a run's live feed.
+    pub async fn listen(&self, run: RunId, ping_every: Duration) -> anyhow::Result<Socket> {
+        let ticket = self.send(Call::get(format!("/v1/runs/{run}/live"))).await?;
+        let url = match &self.place {
+            Place::Remote { url, .. } => url.clone(),
+            Place::Local(data) => reach(data).await?.url,
+        };
+        Ok(Socket::open(&url, &ticket, ping_every).await?)
     }
 
     pub async fn run(&self, run: &str) -> anyhow::Result<api::Run> {

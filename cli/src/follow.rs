@@ -1,52 +1,41 @@
-//! Following a run, and asking at its gates.
+//! Following a run, in two panes on a terminal and in plain lines anywhere else.
 
-use std::{collections::HashSet, process::ExitCode, time::Duration};
+mod gates;
+mod lifecycle;
+mod panes;
+mod plain;
+pub mod steer;
+pub mod updates;
 
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::Context;
 use sprag_client::Call;
 use sprag_protocol::{
-    Object, RunId,
-    api::{self, GateAnswer, Status},
+    RunId,
+    api::{self, Status},
 };
 
-use crate::{
-    answer,
-    deployment::{Deployment, status_of},
-    look, print,
-    run::ask_for_fields,
-    terminal,
-};
+pub use self::gates::Answerer;
+use crate::{deployment::Deployment, look, print, terminal};
 
-/// A longer diff is shown only on request, so that it does not push the question off the screen.
-const DIFF_LINES_SHOWN: usize = 60;
 const TIDY_WITHIN: Duration = Duration::from_secs(10);
+/// How many of the newest runs `watch` looks through for one that has not ended.
+const NEWEST: usize = 50;
 
-/// Who answers the gates of a run that is followed.
-pub enum Answerer {
-    /// Somebody else: the commands for it are printed.
-    Elsewhere,
-    Terminal,
-    /// These events and their data, last first.
-    Script(Vec<(&'static str, Object)>),
-}
-
-impl Answerer {
-    pub fn of_this_terminal() -> Self {
-        if terminal::is_attended() { Self::Terminal } else { Self::Elsewhere }
-    }
-}
-
-struct Follower<'a> {
-    deployment: &'a Deployment,
-    run: api::Run,
-    answerer: Answerer,
-    /// The last step to be printed, and the states after it.
-    told: (u64, Vec<String>),
-    waits: Vec<String>,
-    announced: HashSet<u64>,
-}
-
-pub async fn watch(deployment: &Deployment, run: &str, json: bool) -> anyhow::Result<ExitCode> {
-    let run = deployment.run(run).await?;
+pub async fn watch(
+    deployment: &Deployment,
+    run: Option<&str>,
+    json: bool,
+) -> anyhow::Result<ExitCode> {
+    let run = match run {
+        Some(run) => deployment.run(run).await?,
+        None => {
+            let runs = deployment.list::<api::Run>("/v1/runs", None, NEWEST).await?.items;
+            let newest = runs.into_iter().min_by_key(|run| run.status.is_over());
+            newest.context("there are no runs yet; start one with `sprag run task`")?
+        }
+    };
     tell!("Run {} of {} is {}.", run.id, run.workflow, look::whereabouts(&run));
     let seq = run.seq;
     to_the_end(deployment, run, seq, Answerer::of_this_terminal(), json).await
@@ -64,7 +53,11 @@ pub async fn to_the_end(
     let way_back = format!(
         "The run goes on.\n  To follow it again: sprag watch {id}{flag}\n  To end it:          sprag cancel {id}{flag}"
     );
-    let run = match follow(deployment, run, after, answerer).await {
+    let followed = match !json && terminal::takes_panes() {
+        true => panes::show(deployment, run, after == 0).await,
+        false => plain::follow(deployment, run, after, answerer, json).await,
+    };
+    let run = match followed {
         Ok(Some(run)) => run,
         Ok(None) => {
             tell!("\n{way_back}");
@@ -76,6 +69,9 @@ pub async fn to_the_end(
         Some(error) => tell!("The run failed: {error}"),
         None => tell!("The run is {}.", run.status),
     }
+    if run.usage.tokens > 0 {
+        tell!("It used {}.", run.usage);
+    }
     look::kept_work(&run).for_each(|line| tell!("{line}"));
     match run.status {
         _ if json => print::json(&run),
@@ -85,27 +81,14 @@ pub async fn to_the_end(
     Ok(print::exit_code(run.status == Status::Done))
 }
 
-/// Returns the run once it has ended and its sandboxes have, or nothing after Ctrl-C.
+/// In plain lines. Returns the run once it has ended and its sandboxes have, or nothing after Ctrl-C.
 pub async fn follow(
     deployment: &Deployment,
     run: api::Run,
     after: u64,
     answerer: Answerer,
 ) -> anyhow::Result<Option<api::Run>> {
-    let states = if after == 0 { Vec::new() } else { run.states.clone() };
-    let mut follower = Follower {
-        deployment,
-        run,
-        answerer,
-        told: (after, states),
-        waits: Vec::new(),
-        announced: HashSet::new(),
-    };
-    tokio::select! {
-        result = follower.follow() => result?,
-        _ = tokio::signal::ctrl_c() => return Ok(None),
-    }
-    Ok(Some(tidied(deployment, follower.run).await))
+    plain::follow(deployment, run, after, answerer, false).await
 }
 
 /// Waits a little for an ended run's workspaces to be removed or kept.
@@ -122,160 +105,19 @@ pub async fn tidied(deployment: &Deployment, mut run: api::Run) -> api::Run {
 
 /// The run once it has passed step `after`. A server that is restarting is waited for.
 async fn next(deployment: &Deployment, id: RunId, after: u64) -> anyhow::Result<api::Run> {
-    let mut warned = false;
     loop {
-        match deployment
-            .send::<api::Run>(Call::get(format!("/v1/runs/{id}?after={after}&wait=25")))
-            .await
-        {
+        match poll(deployment, id, after).await {
             Ok(run) if run.seq > after => return Ok(run),
-            Err(error) if !error.downcast_ref().is_some_and(sprag_client::Error::is_passing) => {
-                return Err(error);
-            }
-            Err(error) if !std::mem::replace(&mut warned, true) => {
-                tell!("Waiting for the deployment: {error}")
-            }
+            Err(error) if !is_passing(&error) => return Err(error),
             _ => {}
         }
     }
 }
 
-impl Follower<'_> {
-    async fn follow(&mut self) -> anyhow::Result<()> {
-        loop {
-            self.narrate().await?;
-            if self.run.status.is_over() {
-                return Ok(());
-            }
-            self.run = match self
-                .run
-                .gates
-                .iter()
-                .find(|gate| !self.announced.contains(&gate.visit))
-                .cloned()
-            {
-                Some(gate) => self.attend(&gate).await?,
-                None => next(self.deployment, self.run.id, self.run.seq).await?,
-            };
-        }
-    }
-
-    async fn narrate(&mut self) -> anyhow::Result<()> {
-        if self.told.0 < self.run.seq {
-            let steps = look::steps(self.deployment, self.run.id, self.told.0).await?;
-            for step in steps.into_iter().filter(|step| step.seq <= self.run.seq) {
-                look::headline(&step)
-                    .filter(|_| step.seq > 1)
-                    .into_iter()
-                    .chain(step.feed.iter().map(look::news))
-                    .for_each(|line| tell!("   {line}"));
-                if step.states != self.told.1 {
-                    tell!("-> {}", step.states.join(", "));
-                }
-                self.told = (step.seq, step.states);
-            }
-        }
-        let waits: Vec<_> = look::waits(&self.run).collect();
-        if waits != self.waits && !waits.is_empty() {
-            waits.iter().for_each(|line| tell!("{line}"));
-            self.deployment.renew_environment().await;
-        }
-        self.waits = waits;
-        Ok(())
-    }
-
-    /// Shows a gate, and has it answered if that is done here. Returns the run as it is after.
-    async fn attend(&mut self, gate: &api::Gate) -> anyhow::Result<api::Run> {
-        let (deployment, run) = (self.deployment, &self.run);
-        self.announced.insert(gate.visit);
-        tell!("\n{}", look::describe_gate(gate));
-        if matches!(self.answerer, Answerer::Elsewhere) || gate.accepts.is_empty() {
-            tell!("{}", look::how_to_answer(deployment, run.id, gate));
-            return Ok(run.clone());
-        }
-        // A question in mid-turn is not about the commit, so there the diff is only on offer.
-        let diff = diff_at(deployment, run.id, gate).await?;
-        if let Some(diff) = diff.as_ref().filter(|_| run.turns.is_empty()) {
-            tell!(
-                "\n{}\n",
-                diff.trim_end().lines().take(DIFF_LINES_SHOWN).collect::<Vec<_>>().join("\n")
-            );
-            if let more @ 1.. = diff.trim_end().lines().count().saturating_sub(DIFF_LINES_SHOWN) {
-                tell!("({more} more lines; `diff` shows them all)");
-            }
-        }
-        if let Answerer::Script(script) = &mut self.answerer {
-            let (event, data) =
-                script.pop().ok_or_else(|| anyhow::anyhow!("the script has no answer left"))?;
-            return answer::send(
-                deployment,
-                run.id,
-                gate,
-                &GateAnswer { visit: gate.visit, event: event.to_owned(), data },
-            )
-            .await;
-        }
-        terminal::discard_typing().await;
-        loop {
-            let answer = tokio::select! {
-                answer = ask(gate, diff.as_deref()) => answer?,
-                later = closed(deployment, run, gate.visit) => return later.inspect(|_| tell!("\nThe gate has moved on.")),
-            };
-            let Some(answer) = answer else { return Ok(run.clone()) };
-            match answer::send(deployment, run.id, gate, &answer).await {
-                Err(error) if matches!(status_of(&error), Some(409 | 422)) => {
-                    tell!("Refused: {error}")
-                }
-                result => return result,
-            }
-        }
-    }
+async fn poll(deployment: &Deployment, id: RunId, after: u64) -> anyhow::Result<api::Run> {
+    deployment.send(Call::get(format!("/v1/runs/{id}?after={after}&wait=25"))).await
 }
 
-/// The diff of exactly the commit that `gate` shows, if anything has been committed.
-async fn diff_at(
-    deployment: &Deployment,
-    run: RunId,
-    gate: &api::Gate,
-) -> anyhow::Result<Option<String>> {
-    if gate.commit.is_none() {
-        return Ok(None);
-    }
-    match look::read_diff(deployment, &run.to_string(), Some(&gate.id)).await {
-        Ok(diff) => Ok((Some(&diff.commit) == gate.commit.as_ref()).then_some(diff.text)),
-        Err(error) if status_of(&error) == Some(404) => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-async fn closed(deployment: &Deployment, run: &api::Run, visit: u64) -> anyhow::Result<api::Run> {
-    let mut run = run.clone();
-    while run.gates.iter().any(|gate| gate.visit == visit) {
-        run = next(deployment, run.id, run.seq).await?;
-    }
-    Ok(run)
-}
-
-/// There is no default, so that a stray Enter approves nothing. None leaves the gate open.
-async fn ask(gate: &api::Gate, diff: Option<&str>) -> anyhow::Result<Option<GateAnswer>> {
-    let events = look::events(gate);
-    let others =
-        diff.map(|_| "diff").into_iter().chain(["later"]).filter(|word| !events.contains(word));
-    let choices: Vec<&str> = events.iter().copied().chain(others).collect();
-    loop {
-        let typed = terminal::ask(&format!("Answer ({})", choices.join(", ")), None).await?;
-        let begun: Vec<_> =
-            choices.iter().copied().filter(|choice| choice.starts_with(&typed)).collect();
-        let chosen = if let [only] = begun[..] { only } else { typed.as_str() };
-        match (gate.accepts.iter().find(|one| one.event == chosen), chosen) {
-            (Some(api::Event { event, schema, .. }), _) => {
-                let mut data = Object::new();
-                ask_for_fields(schema, &mut data, true).await?;
-                return Ok(Some(GateAnswer { visit: gate.visit, event: event.clone(), data }));
-            }
-            (None, "diff") if let Some(diff) = diff => tell!("{diff}"),
-            (None, "later") => return Ok(None),
-            (None, _) => tell!("{}", sprag_chart::unknown("answer", chosen, &choices)),
-        }
-    }
+fn is_passing(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(sprag_client::Error::is_passing)
 }

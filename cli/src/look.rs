@@ -1,5 +1,7 @@
 //! `runs`, `status`, `gates`, `history` and `diff`.
 
+pub mod transcript;
+
 use std::io::{IsTerminal, Write};
 
 use serde_json::Value;
@@ -89,7 +91,7 @@ pub async fn status(deployment: &Deployment, run: &str, json: bool) -> anyhow::R
             .held
             .as_ref()
             .map_or("is working".to_owned(), |event| format!("waits for the answer to {event}"));
-        say!("Agent {} {doing}.", turn.agent);
+        say!("Agent {} {doing} (turn {}).", turn.agent, turn.id);
     }
     for workspace in run
         .workspaces
@@ -98,7 +100,7 @@ pub async fn status(deployment: &Deployment, run: &str, json: bool) -> anyhow::R
     {
         say!("Branch {} is checked out in {}.", workspace.branch, workspace.path);
     }
-    waits(&run).chain(kept_work(&run)).for_each(|line| say!("{line}"));
+    notices(deployment, &run).into_iter().chain(kept_work(&run)).for_each(|line| say!("{line}"));
     run.gates.iter().for_each(|gate| {
         say!("\n{}\n{}", describe_gate(gate), how_to_answer(deployment, run.id, gate))
     });
@@ -116,6 +118,25 @@ pub fn waits(run: &api::Run) -> impl Iterator<Item = String> {
     run.workspaces.iter().filter_map(|workspace| {
         Some(format!("The sandbox is waiting: {}", workspace.waiting.as_ref()?))
     })
+}
+
+/// What keeps a run from going on, bar its gates, and what a person can do about it.
+pub fn notices(deployment: &Deployment, run: &api::Run) -> Vec<String> {
+    let name = format!("{}{}", run.id.short(), deployment.flag());
+    let paused =
+        run.paused.iter().map(|why| format!("Paused: {why}. To go on: sprag resume {name}"));
+    let queued = (run.status == Status::Queued)
+        .then(|| format!("Queued: it starts when another run of {} ends.", run.workflow));
+    let terminals =
+        run.workspaces.iter().filter(|workspace| workspace.interactive).map(|workspace| {
+            let which = if run.workspaces.len() > 1 {
+                format!(" --workspace {}", workspace.id)
+            } else {
+                String::new()
+            };
+            format!("A terminal waits for a person: sprag attach {name}{which}")
+        });
+    paused.chain(queued).chain(terminals).chain(waits(run)).collect()
 }
 
 pub fn kept_work(run: &api::Run) -> impl Iterator<Item = String> {
@@ -195,6 +216,11 @@ pub fn headline(step: &api::Step) -> Option<String> {
     Some(match kind.as_str() {
         "start" => format!("{by} started the run"),
         "cancel" => format!("{by} cancelled the run"),
+        "resume" => format!("{by} resumed the run"),
+        "retry" => format!("{by} retried the run"),
+        "steer" if body["action"] == "pause" => format!("{by} paused the run"),
+        "steer" if body["action"] == "stop" => format!("{by} stopped the turn"),
+        "steer" => format!("{by} said: {}", brief(&plain(&body["text"]), 100)),
         "attach" if body["request"]["leave"] == true => format!("{by} left the workspace"),
         "timer" => "a timer fired".to_owned(),
         "answer" => format!(
@@ -222,6 +248,20 @@ pub fn headline(step: &api::Step) -> Option<String> {
         },
         _ => return None,
     })
+}
+
+/// What a step tells somebody who has the lifecycle and the transcript too.
+pub fn besides(step: &api::Step) -> Vec<String> {
+    let in_transcript =
+        ["start", "steer", "resume"].iter().any(|kind| step.input.get(kind).is_some());
+    let told = in_transcript || step.input["report"]["news"]["output"].is_object();
+    let untold =
+        |item: &&Value| !["steer", "paused", "cached"].iter().any(|kind| item["type"] == *kind);
+    headline(step)
+        .filter(|_| !told)
+        .into_iter()
+        .chain(step.feed.iter().filter(untold).map(news))
+        .collect()
 }
 
 /// The kind of a step that only keeps the books.

@@ -67,6 +67,22 @@ pub fn age(time: Time) -> String {
     format!("{}{unit} ago", seconds / size)
 }
 
+/// A length of time, in its two largest units.
+pub fn duration(ms: u64) -> String {
+    match ms / 1000 {
+        ..10 => format!("{}.{}s", ms / 1000, ms % 1000 / 100),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+/// What starts each line about a state. The root's path is empty.
+pub fn prefix(state: &str) -> String {
+    format!("[{}]", if state.is_empty() { "run" } else { state })
+}
+
 /// Prints rows under a header, in columns.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
     let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();

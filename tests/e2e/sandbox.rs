@@ -12,10 +12,9 @@ use crate::support::{Lab, Printed, eventually, git, says};
 async fn invoke(lab: &Lab, invocation: &str) -> Value {
     let head = "name: one\ninput: { text: string? }\nworkspace: { repos: { app: app }, env: { SHARED: all } }\non: { workspace.lost: {} }";
     lab.write("one.yaml", &format!("{head}\n{invocation}"));
-    serde_json::from_str(
-        &lab.sprag(&["run", "one.yaml", "--json", "-i", "text=\"; touch x # {{ 1 }}"]).await.out,
-    )
-    .unwrap()
+    let printed =
+        lab.sprag(&["run", "one.yaml", "--json", "-i", "text=\"; touch x # {{ 1 }}"]).await;
+    serde_json::from_str(printed.out.lines().last().expect(&printed.err)).unwrap()
 }
 
 fn checkout(run: &Value) -> std::path::PathBuf {

@@ -1,20 +1,26 @@
 //! The command line on a real terminal, in a tmux server of the test's own.
 
+mod panes;
+
 use crate::support::{Lab, Printed, SPRAG, eventually, git, says};
 
 struct Screen<'a>(&'a Lab);
 
 impl<'a> Screen<'a> {
     async fn open(lab: &'a Lab, command: &str) -> Self {
+        Self::sized(lab, (200, 200), command).await
+    }
+
+    async fn sized(lab: &'a Lab, (width, height): (u16, u16), command: &str) -> Self {
         let screen = Self(lab);
         screen
             .tmux(&[
                 "new-session",
                 "-d",
                 "-x",
-                "200",
+                &width.to_string(),
                 "-y",
-                "200",
+                &height.to_string(),
                 &format!("{command}; echo exit=$?; sleep 600"),
             ])
             .await;
@@ -24,7 +30,7 @@ impl<'a> Screen<'a> {
     async fn tmux(&self, arguments: &[&str]) -> String {
         let mut tmux = self.0.program("tmux");
         Printed::of(
-            tmux.args(["-f", "/dev/null", "-S"])
+            tmux.args(["-u", "-f", "/dev/null", "-S"])
                 .arg(self.0.root.join("tmux"))
                 .args(arguments)
                 .spawn()
@@ -92,7 +98,7 @@ async fn a_person_reads_the_diff_sends_the_work_back_and_approves() {
         )
         .await;
     lab.gate(&run, "review").await;
-    let screen = Screen::open(&lab, &format!("{SPRAG} watch {run}")).await;
+    let screen = Screen::open(&lab, &format!("{SPRAG} watch {run} --plain")).await;
     let question = "Answer (approve, request_changes, diff, later):";
     says(screen.answer(question, "").await, r"+line \u001b[2J");
     screen.answer(question, "aprove").await;

@@ -1,15 +1,53 @@
 //! Commands that show and steer runs.
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
+use clap_complete::Shell;
+use sprag_protocol::{InvocationId, steer::Action};
 
-use crate::{args::Globals, follow, look};
+use crate::{
+    args::{Cli, Globals},
+    follow::{self, steer},
+    look,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Follow a run, and answer its gates on a terminal
-    Watch { run: String },
+    Watch {
+        /// [default: the newest that has not ended]
+        run: Option<String>,
+    },
+    /// Print what a run's agents and commands said and did
+    Logs {
+        run: String,
+        /// Go on printing until the run ends
+        #[arg(long, short)]
+        follow: bool,
+        /// Start with the last N events
+        #[arg(long, short = 'n', value_name = "N")]
+        tail: Option<usize>,
+    },
+    /// Tell a working agent something, stop its turn, or pause the run
+    Steer {
+        run: String,
+        /// What to say. The agent hears it once its current tool call has ended
+        #[arg(required_unless_present_any = ["stop", "pause"])]
+        text: Option<String>,
+        /// Say it now, and cut the current tool call short
+        #[arg(long)]
+        interrupt: bool,
+        /// End the turn. The workflow is offered agent.fault
+        #[arg(long, conflicts_with_all = ["text", "interrupt", "pause"])]
+        stop: bool,
+        /// Stop every agent until `sprag resume`. Conversations and files are kept
+        #[arg(long, conflicts_with_all = ["text", "interrupt", "turn"])]
+        pause: bool,
+        /// Which turn, where several are open. `sprag status` names them
+        #[arg(long, value_name = "ID")]
+        turn: Option<InvocationId>,
+    },
     /// List runs, newest first
     Runs {
         /// How many
@@ -27,19 +65,49 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         gate: Option<String>,
     },
+    /// Print a script that completes sprag's commands in a shell
+    Completions { shell: Shell },
 }
 
 impl Command {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
-        let (deployment, json) = (&globals.deployment()?, globals.json);
+        let (deployment, json) = (|| globals.deployment(), globals.json);
         match self {
-            Self::Watch { run } => return follow::watch(deployment, &run, json).await,
-            Self::Runs { limit } => look::runs(deployment, limit, json).await?,
-            Self::Status { run } => look::status(deployment, &run, json).await?,
-            Self::Gates => look::gates(deployment, json).await?,
-
-            Self::Diff { run, gate } => look::diff(deployment, &run, gate.as_deref(), json).await?,
+            Self::Watch { run } => {
+                return follow::watch(&deployment()?, run.as_deref(), json).await;
+            }
+            Self::Logs { run, follow, tail } => {
+                look::transcript::logs(&deployment()?, &run, tail, follow, json).await?
+            }
+            Self::Steer { run, text, interrupt, stop, pause, turn } => {
+                let action = match (interrupt, stop, pause) {
+                    (true, ..) => Action::Interrupt,
+                    (_, true, _) => Action::Stop,
+                    (.., true) => Action::Pause,
+                    _ => Action::Message,
+                };
+                let request = steer::request(action, text.unwrap_or_default(), turn);
+                return steer::steer(&deployment()?, &run, request, json).await;
+            }
+            Self::Runs { limit } => look::runs(&deployment()?, limit, json).await?,
+            Self::Status { run } => look::status(&deployment()?, &run, json).await?,
+            Self::Gates => look::gates(&deployment()?, json).await?,
+            Self::Diff { run, gate } => {
+                look::diff(&deployment()?, &run, gate.as_deref(), json).await?
+            }
+            Self::Completions { shell } => completions(shell),
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The generator would offer hidden commands too, so it is given a command line without them.
+fn completions(shell: Shell) {
+    let (all, mut script) = (Cli::command(), Vec::new());
+    let mut shown = clap::Command::new("sprag")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments().cloned())
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+    clap_complete::generate(shell, &mut shown, "sprag", &mut script);
+    let _ = std::io::stdout().write_all(&script);
 }
