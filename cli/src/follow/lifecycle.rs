@@ -99,7 +99,8 @@ impl Tracker {
         };
         // A state that is entered again in the step that it ends in is active before and after.
         let mut again: Vec<_> = told("retry").map(|(state, _)| state.to_owned()).collect();
-        if report["news"]["output"].is_object() && self.leaves.len() == 1 {
+        let ended = [&report["news"], &step.input["work"], &step.input["child"]];
+        if ended.iter().any(|one| one.get("output").is_some()) && self.leaves.len() == 1 {
             again.extend(self.leaves.iter().filter(|_| self.leaves == step.states).cloned());
         }
         let retried = step.input.get("retry").is_some();
@@ -119,6 +120,7 @@ impl Tracker {
                     Some(item["reason"].as_str().unwrap_or("it is tried again").to_owned())
                 }
                 (_, Some((_, reason))) => Some(reason.clone()),
+                _ if let Some(reason) = blamed(step, &open.state) => Some(reason.to_owned()),
                 _ if retried => Some("the run failed here".to_owned()),
                 _ => failure(step).filter(|_| self.leaves.contains(&open.state)),
             };
@@ -203,10 +205,20 @@ impl Tracker {
     }
 }
 
+/// Why a step failed its sequence. The error is told of the state that holds the sequence.
+fn blamed<'a>(step: &'a api::Step, state: &str) -> Option<&'a str> {
+    let (errors, start) = (
+        step.feed.iter().filter(|item| item["type"] == "error"),
+        format!("step `{state}` failed: "),
+    );
+    errors.filter_map(|item| item["reason"].as_str()).find_map(|why| why.strip_prefix(&start))
+}
+
 /// What went wrong in a step, for the leaves that it ends.
 fn failure(step: &api::Step) -> Option<String> {
     let news = &step.input["report"]["news"];
-    let output = &news["output"]["output"];
+    let holders = [&news["output"], &step.input["performed"]["outcome"], &step.input["work"]];
+    let output = holders.into_iter().find_map(|one| one.get("output")).unwrap_or(&Value::Null);
     let fault = step
         .feed
         .iter()

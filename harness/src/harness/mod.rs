@@ -39,6 +39,8 @@ use crate::{
 
 const LEAVE_WITHIN: Duration = Duration::from_secs(5);
 const LAST_WORDS_WITHIN: Duration = Duration::from_secs(1);
+/// A transcript that cannot be stored holds up a report for no longer than this.
+const FLUSH_WITHIN: Duration = Duration::from_secs(60);
 
 struct Harness {
     link: Link,
@@ -236,7 +238,7 @@ impl Harness {
     /// Reports with the state of the checkouts. Where that cannot be told, they count as changed.
     async fn report_checkout(&self, news: News) {
         // The run may answer this by putting the sandbox to sleep.
-        self.narration.flush().await;
+        let _ = tokio::time::timeout(FLUSH_WITHIN, self.narration.flush()).await;
         let mut imported = self.imported.lock().await;
         let checkout = self.look(&mut imported).await.unwrap_or_else(|error| {
             tracing::warn!("the checkouts cannot be read: {error:#}");

@@ -77,7 +77,7 @@ impl Service {
 
     async fn tell(&self, run: RunId, whom: fn(&Listener) -> bool, frame: Frame) {
         let telling = async {
-            let listeners = self.listeners(run).await?;
+            let listeners = self.audience(run).await?;
             self.send_all(listeners.iter().filter(|one| whom(one)).collect(), &frame).await;
             Ok::<_, Error>(())
         };
@@ -86,7 +86,7 @@ impl Service {
         }
     }
 
-    async fn listeners(&self, run: RunId) -> Result<Vec<Listener>, Error> {
+    async fn audience(&self, run: RunId) -> Result<Vec<Listener>, Error> {
         match &self.parts.feed {
             Feed::Local => Ok(self.waiters.sockets.of(run, self.now())),
             Feed::Gateway { .. } => self.connections(run).await,
@@ -108,7 +108,7 @@ impl Service {
 
     /// Tells a run's sandboxes whether anybody watches, once a watcher has come or gone.
     async fn count_watchers(&self, run: RunId) {
-        let Ok(listeners) = self.listeners(run).await else { return };
+        let Ok(listeners) = self.audience(run).await else { return };
         let (watchers, sandboxes): (Vec<_>, _) = listeners.iter().partition(|one| one.watches());
         self.send_all(sandboxes, &Frame::Watched { watched: !watchers.is_empty() }).await;
     }
@@ -134,9 +134,7 @@ impl Service {
                 Frame::Moved { seq: self.look(run).await?.seq() },
             ],
             (Request::Ping, Some(_)) => vec![
-                Frame::Watched {
-                    watched: self.listeners(run).await?.iter().any(Listener::watches),
-                },
+                Frame::Watched { watched: self.audience(run).await?.iter().any(Listener::watches) },
                 Frame::Moved { seq: self.look(run).await?.seq() },
             ],
             (Request::Read { after }, None) => {
@@ -146,7 +144,7 @@ impl Service {
             (Request::Live { mut items }, Some(_)) => {
                 items.retain(|event| !matches!(event.body, Body::Intervention { .. }));
                 items.iter_mut().for_each(|event| (event.seq, event.run) = (0, run));
-                let listeners = self.listeners(run).await?;
+                let listeners = self.audience(run).await?;
                 let watchers: Vec<_> = listeners.iter().filter(|one| one.watches()).collect();
                 if watchers.is_empty() {
                     return Ok(vec![Frame::Watched { watched: false }]);

@@ -55,7 +55,8 @@ async fn a_pipe_gets_prefixed_lines_or_json_lines_that_end_with_the_run() {
     );
     let run = lines.last().unwrap();
     assert_eq!(run["status"], "failed");
-    let logs = lab.sprag(&["logs", run["id"].as_str().unwrap(), "--json"]).await.ok();
+    let id = run["id"].as_str().unwrap();
+    let logs = lab.sprag(&["logs", id, "--json"]).await.ok();
     let followed =
         lines.iter().filter(|line| line["type"] == "transcript").map(|line| line["seq"].clone());
     assert!(
@@ -63,6 +64,26 @@ async fn a_pipe_gets_prefixed_lines_or_json_lines_that_end_with_the_run() {
             .lines()
             .map(|line| serde_json::from_str::<Value>(line).unwrap()["seq"].clone()))
     );
+}
+
+#[tokio::test]
+async fn a_steps_feed_tells_of_cached_steps_and_of_attempts_that_failed() {
+    let lab = Lab::new();
+    let chart = "
+name: again
+workspace: { repos: { app: app } }
+entry: [emit: { type: cached, state: earlier }]
+steps:
+  - name: flaky
+    command: { shell: 'test -e mended || { touch mended; exit 1; }' }
+    retry: 2
+";
+    lab.write("again.yaml", chart);
+    let out = lab.sprag(&["run", "again.yaml", "--json"]).await.ok();
+    let lines = out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let lifecycle = lines.filter(|line| line["step"].is_u64() && line["state"].is_string());
+    let kinds: Vec<_> = lifecycle.map(|line| line["type"].clone()).collect();
+    assert_eq!(kinds, ["cached", "start", "failed", "start", "complete"]);
 }
 
 #[tokio::test]

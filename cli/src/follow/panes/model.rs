@@ -7,10 +7,7 @@ use sprag_protocol::{
     transcript::{Body, Event, Progress},
 };
 
-use super::{
-    form::Form,
-    rows::{Row, Rows},
-};
+use super::{form::Form, rows::Rows};
 use crate::{
     follow::{
         lifecycle::{Tracker, is_within},
