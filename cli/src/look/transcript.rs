@@ -87,6 +87,8 @@ pub fn lines(event: &Event, whole: bool) -> (Tone, Vec<String>) {
             return (Tone::Quiet, Vec::new());
         }
     };
+    // Saying that there is one more line would take that line.
+    let most = if text.lines().count().saturating_sub(1) == most { usize::MAX } else { most };
     let marked = |line| format!("{mark}{line}").trim_end().to_owned();
     let mut lines: Vec<_> = text.lines().take(most).map(marked).collect();
     if let more @ 1.. = text.lines().count() - lines.len() {

@@ -28,7 +28,7 @@ impl Harness {
         }
         let Command { argv, env, cwd, timeout_ms } = command;
         let narrator = self.narrator(order, None);
-        narrator.note(format!("$ {}", argv.join(" ").trim_end()));
+        narrator.note(format!("$ {}", as_typed(&argv)));
         let started = self
             .volume
             .cell("commands", Access::Write, cwd.as_deref(), &argv[0])
@@ -66,5 +66,18 @@ impl Harness {
             order,
             output: json!({ "outcome": outcome, "exit_code": exit_code, "tail": tail }),
         })
+    }
+}
+
+/// A command as somebody would type it in a shell.
+fn as_typed(argv: &[String]) -> String {
+    let is_bare = |one: char| one.is_alphanumeric() || "-_./:=@%+,".contains(one);
+    let quoted = |word: &String| match !word.is_empty() && word.chars().all(is_bare) {
+        true => word.clone(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    match argv {
+        [shell, flag, script] if shell == "sh" && flag == "-c" => script.trim_end().to_owned(),
+        _ => argv.iter().map(quoted).collect::<Vec<_>>().join(" "),
     }
 }

@@ -29,7 +29,7 @@ async fn a_pipe_gets_prefixed_lines_or_json_lines_that_end_with_the_run() {
         "[checks] parallel: checks.lint, checks.test\n",
         "[checks.lint] | tidy\\u001b[2J\n",
         "[checks.test] complete in ",
-        "[ship] start\n[ship] # $ sh -c echo no; exit 3\n[ship] | no\n",
+        "[ship] start\n[ship] # $ echo no; exit 3\n[ship] | no\n",
         "[ship] failed after ",
     ] {
         says(&printed.err, line);

@@ -127,21 +127,15 @@ async fn a_release_is_watched(size: (u16, u16)) {
     screen.has("Gate confirm waits").await;
     screen.press("Down Home").await;
     is("replay", "Compiled part 1\n").await;
-    screen.press("f a").await;
+    screen.press("f").await;
+    screen.has("── checks.").await;
+    screen.press("Down Down Down Down Down a").await;
     is("gate", "Answer (").await;
     screen.press("Escape").await;
     screen.shows("a answer").await;
-    lab.sprag(&[
-        "answer",
-        &run,
-        api.run(&run).await["gates"][0]["accepts"][0]["event"].as_str().unwrap(),
-        "-d",
-        "text=yes",
-    ])
-    .await
-    .ok();
+    lab.sprag(&["answer", &run, "reply", "-d", "text=yes"]).await.ok();
     screen.has("ended as failed").await;
-    screen.press("Down Down Down Down Down Down").await;
+    screen.press("Down").await;
     screen.has("No route to the registry").await;
     screen.press("q").await;
     says(screen.shows("exit=1").await, "The run failed: step `ship` failed");

@@ -35,15 +35,23 @@ pub fn detail(
     } else {
         let live = if scroll == 0 { model.provisional() } else { Vec::new() };
         let stored = model.stored.iter().filter(|event| scroll == 0 || event.seq <= frozen_at);
+        // Where the lines of several states are mixed, each run of them is headed by its state.
+        let heading =
+            |state: &str| Line::styled(fit(&format!("── {state}"), room), Style::new().bold());
+        let mut below: Option<&str> = None;
         for event in stored.chain(&live).rev().filter(|event| row.shows(event)) {
             if shown.len() >= wanted {
                 break;
             }
             let (tone, lines) = lines(event, false);
+            if let Some(state) = event.source.state.as_deref().filter(|_| !lines.is_empty()) {
+                shown.extend(below.replace(state).filter(|below| *below != state).map(heading));
+            }
             let wrapped =
                 lines.iter().rev().flat_map(|line| wrap(line, room, style(tone)).into_iter().rev());
             shown.extend(wrapped.take(wanted - shown.len()));
         }
+        shown.extend(below.filter(|state| *state != row.state).map(heading));
     }
     let oldest = model.stored.front().filter(|oldest| oldest.seq > 1 && oldest.at >= row.started);
     let wants_older = !row.parallel && shown.len() < wanted && oldest.is_some();

@@ -82,6 +82,12 @@ impl Model {
                 if self.form.take_if(|form| form.is_stale(&run)).is_some() {
                     self.news = Some("The gate has moved on, so nothing was sent.".into());
                 }
+                // Nobody may approve one commit while looking at the diff of another.
+                let unseen =
+                    |gate: &api::Gate| gate.commit.is_some() && !self.run.gates.contains(gate);
+                if run.gates.iter().any(unseen) && self.sheet.take().is_some() {
+                    self.news = Some("There is another commit to review; d shows it.".into());
+                }
                 self.run = *run;
             }
             Update::Stored(events) => self.store(events),
