@@ -198,7 +198,7 @@ impl Harness {
         }
     }
 
-    fn start(self: &Arc<Self>, Order { id, work }: Order) -> Running {
+    fn start(self: &Arc<Self>, Order { id, work, .. }: Order) -> Running {
         let (harness, stop) = (self.clone(), self.ending.child_token());
         let stopped = stop.clone();
         let task = tokio::spawn(async move {

@@ -87,10 +87,11 @@ struct Voice {
 
 impl Harness {
     pub(super) fn narrator(&self, order: InvocationId, turn: Option<&Turn>) -> Narrator {
+        let orders = self.orders.borrow();
         let source = Source {
             producer: format!("{:.12}", crate::loopback::new_secret()),
             order: Some(order),
-            state: None,
+            state: orders.orders.iter().find(|one| one.id == order).map(|one| one.state.clone()),
             attempt: turn.map_or(1, |turn| turn.attempt),
             agent: turn.map(|turn| turn.agent.clone()),
         };

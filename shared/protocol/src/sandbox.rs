@@ -127,6 +127,8 @@ pub struct Polled<T> {
 pub struct Order {
     /// The invocation that it carries out.
     pub id: InvocationId,
+    /// The path of the state or step that invoked it.
+    pub state: String,
     /// What to do.
     pub work: Work,
 }

@@ -251,9 +251,9 @@ impl Input {
             Self::Pick { turn, pick, event, data, seen, .. } => json!({
                 "pick": { "turn": turn, "pick": pick, "event": event, "data": values.object(data)?, "head": head(seen) }
             }),
-            Self::Report { news, seen, .. } => {
+            Self::Report { sandbox, news, seen } => {
                 let news = news.clone().try_map(|output| values.get(&output).cloned())?;
-                json!({ "report": { "news": news, "head": head(seen) } })
+                json!({ "report": { "sandbox": sandbox, "news": news, "head": head(seen) } })
             }
             Self::Steer { action, turn, message: Message { key, by, text, .. } } => json!({
                 "steer": { "key": key, "action": action, "turn": turn, "text": values.get(text)?, "by": by }

@@ -24,6 +24,7 @@ impl Run {
         for turn in self.ordered_turns().filter(|turn| turn.speaker.workspace == id.workspace) {
             orders.push(Order {
                 id: turn.id,
+                state: self.machine.path(definition, turn.place),
                 work: Work::Turn(Box::new(self.attempt(definition, values, turn)?)),
             });
         }
@@ -38,7 +39,8 @@ impl Run {
                 }
                 (_, command) => Work::Command(values.decode(command)?),
             };
-            orders.push(Order { id: job.id, work });
+            let place = self.machine.invocation(job.id).expect("an order's state is active").place;
+            orders.push(Order { id: job.id, state: self.machine.path(definition, place), work });
         }
         Ok(Orders {
             seq: self.seq,

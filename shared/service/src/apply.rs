@@ -177,6 +177,8 @@ impl Session {
                 }
             }
         }
+        let awake = |run: &Run| run.running_sandboxes().next().is_some();
+        let has_sandbox = awake(&run) || before.is_some_and(|loaded| awake(&loaded.run));
         let before = before.map(|loaded| &loaded.item);
         let tail = store
             .extend_history(before, &serde_json::to_vec(&entry).expect("an entry encodes"))
@@ -191,7 +193,7 @@ impl Session {
                 .settled
                 .extend(entry.settled.into_iter().map(|settled| (settled.name, Some(settled))));
             self.tasks.extend(tasks);
-            service.announce(id, entry.seq).await;
+            service.announce(id, entry.seq, has_sandbox).await;
         }
         Ok(saved)
     }

@@ -65,10 +65,13 @@ impl Listener {
 }
 
 impl Service {
-    /// Called once a step is saved.
-    pub(crate) async fn announce(&self, id: RunId, seq: u64) {
+    /// Called once a step is saved. Finding API Gateway's listeners takes a read, which only a run
+    /// with a sandbox pays for. Any other's watchers hear of the step at their next ping.
+    pub(crate) async fn announce(&self, id: RunId, seq: u64, has_sandbox: bool) {
         self.waiters.notify(id);
-        self.tell(id, |_| true, Frame::Moved { seq }).await;
+        if has_sandbox || matches!(self.parts.feed, Feed::Local) {
+            self.tell(id, |_| true, Frame::Moved { seq }).await;
+        }
     }
 
     pub(crate) async fn tell_watchers(&self, run: RunId, frame: Frame) {
