@@ -20,7 +20,7 @@ use sprag_run::{Input, Known, step};
 use sprag_service::{Parts, Service, Tokens};
 use sprag_store::{Listing, Store};
 
-use crate::support::{NOTES, says};
+use crate::support::{NOTES, figure, noise, says};
 
 /// Each call: `get`, `other`, or `put` with its sort key's kind and its body's size.
 #[derive(Clone, Debug, Default)]
@@ -106,11 +106,6 @@ async fn note(
     let input =
         Input::Answer { gate: "open".into(), visit, event: "note".into(), data, by: "ada".into() };
     service.apply(run, input, known).await?.view().await
-}
-
-/// Text that hardly compresses.
-fn noise(length: usize) -> String {
-    (0..length / 32).map(|_| uuid::Uuid::new_v4().simple().to_string()).collect()
 }
 
 #[tokio::test]
@@ -244,4 +239,115 @@ async fn a_schedule_starts_one_run_at_its_time_and_none_while_that_is_live() {
     assert_eq!(runs().await.len(), 2);
     service.push(&Bundle::of("notes.yaml", NOTES), Some("notes")).await.unwrap();
     assert_eq!([bench.sweep_after(3600).await, bench.sweep_after(3600).await], [1, 0]);
+}
+
+/// The calls that closing an issue takes among so many live runs, and its median time.
+async fn closing_among(runs: u64) -> (Vec<String>, f64) {
+    let (bench, github) = (Bench::new().await, fake_github::FakeGitHub::start().await);
+    let pem = github.pem().to_string();
+    let secret = move |name: String| {
+        let secret = if name == "SPRAG_GITHUB_KEY" { pem.clone() } else { "secret".to_owned() };
+        Box::pin(std::future::ready(Ok(Some(secret)))) as futures::future::BoxFuture<_>
+    };
+    let settings = json!({ "github": { "app_id": fake_github::APP_ID, "api_url": github.api_url(), "bots": ["bot[bot]"] } });
+    let service = Service::new(Parts {
+        settings: Arc::new(serde_json::from_value(settings).unwrap()),
+        secrets: sprag_service::Secrets::Remote(Box::new(secret)),
+        ..Parts::new(Store::new(bench.client.clone(), TABLE), Tokens::new("admin", "key"))
+    });
+    service
+        .push(
+            &Bundle::of("notes.yaml", &format!("{NOTES}triggers: [github: issues.opened]")),
+            Some("notes"),
+        )
+        .await
+        .unwrap();
+    let deliver = async |action: &str, number: u64| {
+        let payload = json!({ "action": action, "issue": { "number": number }, "repository": { "full_name": "a/b" }, "sender": { "login": "bot[bot]" } });
+        let (id, body) = (format!("{action}{number}"), payload.to_string());
+        service
+            .receive_delivery(
+                &id,
+                "issues",
+                Some(&sprag_github::webhook::sign("secret", body.as_bytes())),
+                body.as_bytes(),
+            )
+            .await
+            .unwrap();
+        assert!(
+            service
+                .wake(sprag_store::Due::Record(format!("inbox#{id}"), "delivery".into()), false)
+                .await
+        );
+    };
+    for number in 1..=runs {
+        deliver("opened", number).await;
+    }
+    let (mut number, mut calls) = (0, Vec::new());
+    let took = crate::support::median_ms(9, async || {
+        number += 1;
+        bench.calls();
+        deliver("closed", number).await;
+        calls = bench.calls();
+    })
+    .await;
+    let cancelled = Listing::Runs { workflow: None, status: Some("cancelled".into()) };
+    assert_eq!(service.list(cancelled, None, 99).await.unwrap().items.len(), 9);
+    (calls.into_iter().map(|(call, _)| call).collect(), took)
+}
+
+#[tokio::test]
+async fn a_delivery_takes_the_same_calls_however_many_runs_are_live() {
+    assert_eq!(closing_among(10).await.0, closing_among(60).await.0);
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; run tests/bench/run"]
+async fn bench_a_delivery_among_ten_thousand_runs() {
+    let (few, many) = (closing_among(10).await, closing_among(10_000).await);
+    assert_eq!(few.0, many.0);
+    figure("calls for a delivery", many.0.len() as f64, "calls");
+    figure("a delivery among 10 runs", few.1, "ms");
+    figure("a delivery among 10,000 runs", many.1, "ms");
+}
+
+#[tokio::test]
+async fn a_damaged_run_or_one_from_a_newer_release_is_named_left_as_it_is_and_holds_up_no_other() {
+    let bench = Bench::new().await;
+    let (service, timed) =
+        (bench.service(false), NOTES.replace("gate: {}", "gate: {}\n    after: { 1h: done }"));
+    let mut runs = Vec::new();
+    for change in [
+        None,
+        Some(("format", AttributeValue::N("99".into()))),
+        Some(("body", AttributeValue::B(vec![0; 9].into()))),
+    ] {
+        let run = start(&service, &timed, json!({})).await;
+        let read = bench
+            .client
+            .get_item()
+            .table_name(TABLE)
+            .key("pk", AttributeValue::S(run.to_string()))
+            .key("sk", AttributeValue::S("run".into()));
+        let mut item = read.clone().send().await.unwrap().item.unwrap();
+        item.extend(change.map(|(name, value)| (name.to_owned(), value)));
+        bench
+            .client
+            .put_item()
+            .table_name(TABLE)
+            .set_item(Some(item.clone()))
+            .send()
+            .await
+            .unwrap();
+        runs.push((run, read, item));
+    }
+    assert_eq!(bench.sweep_after(3600).await, 3);
+    let listed =
+        service.list(Listing::Runs { workflow: None, status: None }, None, 9).await.unwrap().items;
+    let view = |index: usize| listed.iter().find(|run| run.id == runs[index].0).unwrap();
+    assert_eq!(view(0).status, Status::Done);
+    for (index, why) in [(1, "format 99 by a newer sprag"), (2, "damaged")] {
+        says(view(index).error.as_ref().unwrap(), why);
+        assert_eq!(runs[index].1.clone().send().await.unwrap().item.as_ref(), Some(&runs[index].2));
+    }
 }

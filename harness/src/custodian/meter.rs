@@ -223,6 +223,27 @@ mod tests {
     }
 
     #[test]
+    fn no_garbled_reply_breaks_the_count_or_goes_free() {
+        let whole = br#"data: {"message":{"usage":{"input_tokens":18446744073709551615,"cache_read_input_tokens":5,"cost":1e308}}}
+data: [{"usageMetadata":{"promptTokenCount":-1}},{"usage":{"completion_tokens":7}}]
+"#;
+        for dialect in [Dialect::Anthropic, Dialect::OpenAi, Dialect::Gemini] {
+            for (at, byte) in (0..whole.len()).flat_map(|at| b"\n\"{}9-\xff".map(|byte| (at, byte)))
+            {
+                let mut meter = Meter::new(dialect, at % 2 == 0, 40);
+                [&whole[..at], &[byte], &whole[at + 1..]]
+                    .iter()
+                    .for_each(|piece| meter.feed(piece));
+                let usage = Usage::default() + meter.finish(Some(PRICE));
+                assert!(
+                    usage.tokens > 0 && usage.dollars.is_finite() && usage.dollars > 0.0,
+                    "{usage:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn what_the_model_writes_is_not_taken_for_usage() {
         let forged = json!({ "content": [{ "input": { "usage": { "output_tokens": 9000 } } }, { "text": "\ndata: {\"usage\": {\"cost\": 1}}\n" }] });
         assert_eq!(

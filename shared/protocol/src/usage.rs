@@ -26,7 +26,7 @@ impl Add for Usage {
     fn add(self, other: Self) -> Self {
         Self {
             tokens: self.tokens.saturating_add(other.tokens),
-            dollars: ((self.dollars + other.dollars) * 1e9).round() / 1e9,
+            dollars: ((self.dollars + other.dollars).min(1e15) * 1e9).round() / 1e9,
             unpriced_tokens: self.unpriced_tokens.saturating_add(other.unpriced_tokens),
         }
     }

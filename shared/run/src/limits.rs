@@ -2,10 +2,10 @@
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
-use sprag_chart::Definition;
+use sprag_chart::{Definition, Invoke};
 use sprag_protocol::{api, is_default, usage::Limits};
 
-use crate::{Effect, Performed, Refusal, Run, outbox::Lane, step::Stepper};
+use crate::{Effect, Performed, Refusal, Run, job::Job, outbox::Lane, step::Stepper};
 
 const DOLLARS: f64 = 20.0;
 const TOKENS: u64 = 50_000_000;
@@ -91,7 +91,11 @@ impl Stepper<'_> {
 
     /// A run with no agent at work is spending nothing, so it is paused only when one is.
     pub fn enforce_limits(&mut self) {
-        let working = self.run.ordered_turns().next().is_some();
+        let attended = |job: &Job| {
+            matches!(self.run.arguments(self.definition, job.id).0, Invoke::Interactive { .. })
+        };
+        let working =
+            self.run.ordered_turns().next().is_some() || self.run.jobs.iter().any(attended);
         if let Some(reason) = working.then(|| self.limit_reached()).flatten() {
             self.pause(reason);
         }

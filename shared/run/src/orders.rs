@@ -3,6 +3,7 @@
 use sprag_chart::{Definition, Invoke, Progress, Stored, Values};
 use sprag_protocol::{
     InvocationId, SandboxId,
+    invocation::Interactive,
     sandbox::{self, Order, Orders, Work},
     steer::Message,
     turn::Notice,
@@ -34,8 +35,12 @@ impl Run {
                 (Invoke::Commit(_), commit) => Work::Commit(values.decode(commit)?),
                 (Invoke::Worktree(_), worktree) => Work::Worktree(values.decode(worktree)?),
                 (Invoke::Sync, _) => Work::Sync,
+                (Invoke::Interactive { .. }, _) if self.paused.is_some() && !job.begun => continue,
                 (Invoke::Interactive { .. }, program) => {
-                    Work::Interactive { program: values.decode(program)?, stand_in: None }
+                    // A paused run's terminal stays open, and its agent loses its model.
+                    let mut program: Box<Interactive> = values.decode(program)?;
+                    program.model.take_if(|_| self.paused.is_some());
+                    Work::Interactive { program, stand_in: None }
                 }
                 (_, command) => Work::Command(values.decode(command)?),
             };

@@ -308,7 +308,7 @@ impl Cast {
         } else if !orders.stop.is_empty() {
             return self.report(run, sandbox, News::Stopped { orders: orders.stop }).await;
         }
-        let Some(Order { id: order, work }) = orders
+        let Some(Order { id: order, work, .. }) = orders
             .orders
             .into_iter()
             .find(|order| !matches!(&order.work, Work::Turn(turn) if turn.held))

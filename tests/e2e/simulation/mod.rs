@@ -5,6 +5,7 @@
 mod actors;
 mod cluster;
 mod invariants;
+mod prices;
 mod table;
 mod world;
 

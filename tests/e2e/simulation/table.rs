@@ -20,6 +20,9 @@ pub struct Table {
     indexed: BTreeMap<Key, Attributes>,
     /// Changes on their way to the indexes, in order.
     lagging: VecDeque<(Time, Key, Option<Attributes>)>,
+    /// The capacity units that DynamoDB would bill.
+    pub read_units: f64,
+    pub write_units: f64,
 }
 
 /// Text that sorts as DynamoDB sorts the value.
@@ -29,6 +32,34 @@ fn sortable(value: &AttributeValue) -> String {
 
 fn key_of(item: &Attributes) -> Key {
     (sortable(&item["pk"]), sortable(&item["sk"]))
+}
+
+fn size(item: Option<&Attributes>) -> usize {
+    let length = |value: &AttributeValue| {
+        value.as_b().map_or_else(
+            |other| other.as_s().or(other.as_n()).unwrap().len(),
+            |bytes| bytes.as_ref().len(),
+        )
+    };
+    item.into_iter().flatten().map(|(name, value)| name.len() + length(value)).sum()
+}
+
+/// The larger of the item before and after, and then what changes in each index.
+fn write_units(before: Option<&Attributes>, after: Option<&Attributes>) -> usize {
+    let read = |name: &str| {
+        [before, after].map(|item| {
+            item.filter(|item| item.contains_key("shard")).and_then(|item| item.get(name))
+        })
+    };
+    let index = |key: &str| match read(key) {
+        [Some(old), Some(new)] if old != new => 2,
+        [Some(_), Some(_)] => {
+            usize::from(key == "started" && read("status")[0] != read("status")[1])
+        }
+        [old, new] => usize::from(old.is_some() || new.is_some()),
+    };
+    size(before).max(size(after)).div_ceil(1024).max(1)
+        + ["due_at", "started", "waiting", "pk"].map(index).iter().sum::<usize>()
 }
 
 impl Table {
@@ -48,6 +79,7 @@ impl State {
             .get(&key)
             .and_then(|item| item.get("seq"))
             .map_or(0, |seq| seq.as_n().unwrap().parse().unwrap());
+        self.table.write_units += write_units(self.table.items.get(&key), item.as_ref()) as f64;
         if expected.is_some_and(|expected| expected != stored) {
             return Saved::Raced;
         }
@@ -85,7 +117,16 @@ impl State {
             Range::Above(low) => *key > sortable(low),
             Range::Below(high) => *key < sortable(high),
         };
-        let here = items.values().filter(|item| item[partition].as_s() == Ok(&query.partition));
+        let first = (
+            if query.index.is_some() { String::new() } else { query.partition.clone() },
+            String::new(),
+        );
+        let here = items
+            .range(first..)
+            .take_while(|(key, _)| query.index.is_some() || key.0 == query.partition);
+        let here = here
+            .map(|(_, item)| item)
+            .filter(|item| item[partition].as_s() == Ok(&query.partition));
         let mut found: Vec<_> = here
             .filter_map(|item| Some((place(item)?, item)))
             .filter(|(place, _)| in_range(&place.0))
@@ -97,6 +138,9 @@ impl State {
         let more = found.len() > limit;
         found.truncate(limit);
         let next = found.last().map(|(_, item)| *item).or(after).cloned().unwrap_or_default();
+        let read =
+            found.iter().map(|(_, item)| size(Some(item))).sum::<usize>().div_ceil(4096).max(1);
+        self.table.read_units += read as f64 / if query.index.is_some() { 2.0 } else { 1.0 };
         let passes = |item: &&Attributes| {
             query.filter.iter().all(|(name, value)| item[*name].as_s() == Ok(value))
         };
@@ -116,9 +160,12 @@ fn or_failure<T>(result: Option<T>) -> Result<T, Error> {
 
 impl Transport for Function {
     fn get(&self, key: Attributes) -> BoxFuture<'_, Result<Option<Attributes>, Error>> {
-        self.call(move |state| state.table.items.get(&key_of(&key)).cloned())
-            .map(or_failure)
-            .boxed()
+        let read = move |state: &mut State| {
+            let item = state.table.items.get(&key_of(&key)).cloned();
+            state.table.read_units += size(item.as_ref()).div_ceil(4096).max(1) as f64;
+            item
+        };
+        self.call(read).map(or_failure).boxed()
     }
 
     fn put(&self, item: Attributes, expected: Option<u64>) -> BoxFuture<'_, Result<Saved, Error>> {

@@ -65,6 +65,28 @@ pub fn functions() -> Vec<(&'static str, sprag_service::Routes)> {
     ]
 }
 
+/// Text that hardly compresses.
+pub fn noise(length: usize) -> String {
+    (0..length / 32).map(|_| uuid::Uuid::new_v4().simple().to_string()).collect()
+}
+
+/// Prints one of a benchmark's results.
+pub fn figure(name: &str, value: f64, unit: &str) {
+    println!("{name}: {value:.3} {unit}");
+}
+
+/// The median time of `times` tries, in milliseconds.
+pub async fn median_ms(times: usize, mut work: impl AsyncFnMut()) -> f64 {
+    let mut took = Vec::new();
+    for _ in 0..times {
+        let began = std::time::Instant::now();
+        work().await;
+        took.push(began.elapsed());
+    }
+    took.sort();
+    took[times / 2].as_secs_f64() * 1000.0
+}
+
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -74,7 +74,9 @@ impl Grants {
     pub fn keep_only(&self, orders: &[Order]) {
         for (id, grant) in self.by_order.lock().iter_mut() {
             if let Some(grant) = grant {
-                grant.listed = orders.iter().any(|order| order.id == *id);
+                let suspended = |work: &Work| matches!(work, Work::Interactive { program, .. } if program.model.is_none());
+                grant.listed =
+                    orders.iter().any(|order| order.id == *id && !suspended(&order.work));
             }
         }
     }

@@ -1,0 +1,174 @@
+//! Benchmarks of the spine. They print figures, and hold no time to any bound.
+
+use std::time::Instant;
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+use sprag_chart::{Definition, Origin};
+use sprag_protocol::{Object, Time, api::Bundle};
+use sprag_run::{Input, Known, Run, step};
+
+use crate::support::{Api, Lab, NOTES, cluster::Cluster, eventually, figure, median_ms, outside};
+
+/// Decodes a run, answers its gate and encodes it, in microseconds.
+fn pure_step(yaml: &str) -> f64 {
+    let (definition, mut known) =
+        (Definition::compile(&Bundle::of("a.yaml", yaml)).unwrap(), Known::default());
+    let mut record = |name: &str, text: String| {
+        known.values.record(Object::from_iter([(name.into(), text.into())])).unwrap()
+    };
+    let (input, data) = (
+        record("prompt", "Fix the flaky retry test and explain the cause. ".repeat(10)),
+        record("notes", "Please cover the empty case too. ".repeat(6)),
+    );
+    let start = Input::Start {
+        origin: Origin::default(),
+        input,
+        terms: Default::default(),
+        by: "ada".into(),
+    };
+    let mut saved =
+        step(&definition, None, &start, Time::UNIX_EPOCH, &mut known).unwrap().unwrap().encoded;
+    let began = Instant::now();
+    for visit in 1..=100_000 {
+        let run: Run = serde_json::from_slice(&saved).unwrap();
+        let answer = Input::Answer {
+            gate: "review".into(),
+            visit,
+            event: "request_changes".into(),
+            data: data.clone(),
+            by: "ada".into(),
+        };
+        saved = step(&definition, Some(&run), &answer, Time::UNIX_EPOCH, &mut known)
+            .unwrap()
+            .unwrap()
+            .encoded;
+    }
+    began.elapsed().as_secs_f64() * 10.0
+}
+
+#[test]
+#[ignore = "a benchmark; run tests/bench/run"]
+fn a_pure_step() {
+    let small = std::fs::read_to_string(outside("peers/review-loop.yaml")).unwrap();
+    let more: String = (0..1000)
+        .map(|n| format!("  s{n}: {{ on: {{ approve: s{} }} }}\n", (n + 1) % 1000))
+        .collect();
+    figure("a pure step", pure_step(&small), "us");
+    figure("a pure step among 1,000 states", pure_step(&(small + &more)), "us");
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; run tests/bench/run"]
+async fn commands_and_a_held_pick() {
+    let lab = Lab::new();
+    let (_dev, api) = lab.dev(&[]).await;
+    api.push("notes", NOTES).await.expect(200);
+    let run = api.start("notes", json!({})).await;
+    for arguments in [&["--help"][..], &["check", "task"], &["status", &run]] {
+        figure(
+            &format!("sprag {}", arguments[0]),
+            median_ms(21, async || drop(lab.sprag(arguments).await.ok())).await,
+            "ms",
+        );
+    }
+    let script = r#"began=$(date +%s%N); for n in $(seq 20); do sprag pick run_tests; sprag pick finish >/dev/null || true; done >/dev/null
+        middle=$(date +%s%N); for n in $(seq 20); do sprag pick finish || true; sprag pick ask || true; done >/dev/null
+        sprag pick finish -d summary="[$((middle - began)), $(($(date +%s%N) - middle))]""#;
+    let gate = lab.gate(&lab.task(script, &["-p", "test=[\"true\"]"]).await, "review").await;
+    let [mixed, refused]: [f64; 2] =
+        serde_json::from_str(gate["show"]["summary"].as_str().unwrap()).unwrap();
+    figure("pick to answer, for a command that does nothing", (mixed - refused / 2.0) / 20e6, "ms");
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; run tests/bench/run"]
+async fn listings_among_many_runs() {
+    let lab = Lab::new();
+    let (_dev, api) = lab.dev(&[]).await;
+    api.push("notes", NOTES).await.expect(200);
+    for (more, all) in [(1000, "1,000"), (99_000, "100,000")] {
+        join_all((0..20).map(async |_| {
+            for _ in 0..more / 20 {
+                api.start("notes", json!({})).await;
+            }
+        }))
+        .await;
+        for path in ["/v1/runs", "/v1/gates"] {
+            figure(
+                &format!("{path} among {all} runs"),
+                median_ms(21, async || drop(api.get(path).await.expect(200))).await,
+                "ms",
+            );
+        }
+    }
+}
+
+/// When the first step after `seq` whose input mentions `kind` was taken.
+async fn when(api: &Api, run: &str, seq: u64, kind: &str) -> (u64, Time) {
+    eventually(kind, async || {
+        let steps = api.get(&format!("/v1/runs/{run}/history?after={seq}")).await.expect(200);
+        let step: &Value = steps["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|step| step["input"].to_string().contains(&format!("{{\"{kind}\":")))?;
+        Some((step["seq"].as_u64().unwrap(), step["at"].as_str().unwrap().parse().unwrap()))
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; run tests/bench/run"]
+async fn on_a_cluster_a_sandbox_starts_about_as_fast_as_a_bare_pod() {
+    let cluster = Cluster::new([]).await;
+    let server = sprag_client::local::find(&cluster.data).unwrap();
+    let (api, mut seconds) = (Api::new(server.url, server.token), [const { Vec::new() }; 4]);
+    for round in 0..7 {
+        // A bare pod has started when it has made a request: first on a new claim, and then on that one again.
+        let claim = json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": { "name": format!("bare{round}") },
+            "spec": { "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } } });
+        for (index, first) in [(0, Some(claim)), (1, None)] {
+            let listener = tokio::net::TcpListener::bind((cluster.host.as_str(), 0)).await.unwrap();
+            let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "bare" }, "spec": {
+                "restartPolicy": "Never", "automountServiceAccountToken": false,
+                "securityContext": { "runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": { "type": "RuntimeDefault" } },
+                "volumes": [{ "name": "v", "persistentVolumeClaim": { "claimName": format!("bare{round}") } }],
+                "containers": [{ "name": "c", "image": "localhost/agents:test", "imagePullPolicy": "Never",
+                    "command": ["wget", format!("http://{}", listener.local_addr().unwrap())], "volumeMounts": [{ "name": "v", "mountPath": "/v" }],
+                    "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } } }],
+            } });
+            cluster.write("bare.json", &json!({ "apiVersion": "v1", "kind": "List", "items": first.into_iter().chain([pod]).collect::<Value>() }).to_string());
+            cluster.kubectl("create --validate=false -f bare.json").await;
+            let began = Instant::now();
+            listener.accept().await.unwrap();
+            seconds[index].push(began.elapsed().as_secs_f64());
+            cluster.kubectl("delete pod bare").await;
+        }
+        let run = cluster
+            .task("echo x >> x; sprag pick finish -d summary=Done", &["-p", &cluster.repos()])
+            .await;
+        let ((_, started), (_, prompted)) =
+            (when(&api, &run, 0, "start").await, when(&api, &run, 0, "prompted").await);
+        cluster.gate(&run, "review").await;
+        cluster.has_no("pods").await;
+        cluster.sprag(&["answer", &run, "request_changes", "-d", "notes=More."]).await.ok();
+        let (seq, answered) = when(&api, &run, 0, "answer").await;
+        seconds[2].push((prompted - started).as_seconds_f64());
+        seconds[3].push((when(&api, &run, seq, "prompted").await.1 - answered).as_seconds_f64());
+        cluster.gate(&run, "review").await;
+        cluster.has_no("pods").await;
+    }
+    for (name, mut times) in [
+        "a bare pod on a new claim",
+        "a bare pod on a bound claim",
+        "start to first prompt",
+        "answer to resumed prompt",
+    ]
+    .into_iter()
+    .zip(seconds)
+    {
+        times.sort_by(f64::total_cmp);
+        figure(name, times[times.len() / 2], "s");
+    }
+}
