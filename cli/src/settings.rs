@@ -31,6 +31,13 @@ pub fn read(chosen: Option<&Path>) -> anyhow::Result<Arc<Settings>> {
             && !own.ends_with('-'),
         "{name}: `name` is up to 24 lower-case letters, digits and `-`, starting with a letter"
     );
+    if let Some(aws) = &settings.aws {
+        aws.check().map_err(|why| anyhow!("{name}: {why}"))?;
+        ensure!(
+            aws.eks.is_none() || settings.kubernetes.is_some(),
+            "{name}: `aws.eks` needs a `kubernetes` section"
+        );
+    }
     Ok(Arc::new(settings))
 }
 
@@ -40,12 +47,16 @@ pub fn read_if_there(chosen: Option<&Path>) -> anyhow::Result<Arc<Settings>> {
 }
 
 pub async fn client(settings: &Settings) -> anyhow::Result<Client> {
+    Ok(Client::try_from(kubeconfig(settings).await?)?)
+}
+
+pub async fn kubeconfig(settings: &Settings) -> anyhow::Result<Config> {
     let context = settings.kubernetes.as_ref().and_then(|cluster| cluster.context.clone());
     let config =
         Config::from_kubeconfig(&KubeConfigOptions { context, ..Default::default() }).await;
     let mut config = config.context("cannot read the kubeconfig; set KUBECONFIG, or `kubernetes.context` in the deployment file")?;
     config.default_retry = false;
-    Ok(Client::try_from(config)?)
+    Ok(config)
 }
 
 /// `url` and `owner` matter only to a driver that starts sandboxes.

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, path::PathBuf, process::ExitCode};
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 
 use crate::{
     args::{Confinement, Globals},
@@ -13,7 +13,7 @@ use crate::{
 pub enum Command {
     /// Serve every function in one process, on loopback
     Dev(Dev),
-    /// Check the cluster's access, storage class, Secrets and images, and print each mend
+    /// Check the cluster, the stack and the API, and print each mend
     Doctor,
     /// Install what the deployment file describes
     Deploy(Deploy),
@@ -22,11 +22,35 @@ pub enum Command {
 #[derive(Args)]
 pub struct Deploy {
     /// Install only this part
-    #[arg(long, value_parser = ["kubernetes"])]
-    pub only: Option<String>,
-    /// Print what would be done
+    #[arg(long, value_enum)]
+    pub only: Option<Part>,
+    /// Print what would be done, and do none of it
     #[arg(long)]
     pub dry_run: bool,
+    /// Take the functions from DIR/NAME/bootstrap.zip instead of building them
+    #[arg(long, value_name = "DIR")]
+    pub functions: Option<PathBuf>,
+    /// Replace one of the deployment's own keys, and change nothing else
+    #[arg(long, value_enum, value_name = "KEY", conflicts_with_all = ["only", "functions"])]
+    pub rotate: Option<Key>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Part {
+    /// The namespace, its role and its network policy
+    Kubernetes,
+    /// The functions and all else in the template
+    Stack,
+    /// The secrets that are in the environment
+    Secrets,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Key {
+    /// Signs sandboxes' tokens. The one before it stays good until the next rotation
+    SigningKey,
+    /// The token that `deploy` prints
+    AdminToken,
 }
 
 #[derive(Args, Default)]
@@ -42,9 +66,12 @@ pub struct Dev {
     pub advertise: Option<IpAddr>,
     #[command(flatten)]
     pub confinement: Confinement,
-    /// Share the store with `cargo lambda watch --env-file FILE`, by writing that file
-    #[arg(long, value_name = "FILE")]
-    pub lambda_env: Option<PathBuf>,
+    /// Run each function as a process under `cargo lambda watch`, from the root of sprag's source
+    #[arg(long, conflicts_with_all = ["advertise", "background"])]
+    pub lambda: bool,
+    /// More arguments for `cargo lambda watch`
+    #[arg(last = true, requires = "lambda")]
+    pub watch: Vec<String>,
     /// Started by another command: gives way to any other server, and ends when idle
     #[arg(long, hide = true)]
     pub background: bool,

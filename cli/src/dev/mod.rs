@@ -2,6 +2,7 @@
 
 pub mod data;
 mod idle;
+mod lambda;
 mod share;
 
 use std::{
@@ -21,6 +22,7 @@ use sprag_sandbox::{Driver, Local};
 use sprag_service::{Alarm, Parts, Routes, Service, Tokens};
 use sprag_store::{Due, Store};
 use tokio::{net::TcpListener, sync::mpsc};
+use tracing_subscriber::EnvFilter;
 
 use self::idle::Activity;
 use crate::{commands::operate::Dev, run::local_options, settings};
@@ -39,7 +41,7 @@ pub struct Server {
 
 /// Nothing needs shutting down: every step is on disk, and sandboxes wait for the next server.
 pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> anyhow::Result<()> {
-    crate::log_to_stderr(());
+    log_to_stderr();
     if options.background {
         rustix::process::setsid()?;
     }
@@ -53,6 +55,9 @@ pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> 
         .ok()
         .map(|token| token.trim().to_owned())
         .filter(|token| !token.is_empty());
+    if options.lambda {
+        return lambda::watch(&data, &options, &settings, given).await;
+    }
     let Some(mut server) = Server::start(&data, &options, settings, given.clone()).await? else {
         return Ok(());
     };
@@ -64,12 +69,37 @@ pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> 
             () = activity.until_idle(&service, &data) => Ok(()),
         };
     }
-    say!("export SPRAG_URL={}", server.record.url);
-    if given.is_none() {
-        say!("export SPRAG_TOKEN={}", server.record.token);
+    greet(&data, &server.record, given.is_none());
+    server.serve().await
+}
+
+fn greet(data: &Path, server: &local::Server, with_token: bool) {
+    say!("export SPRAG_URL={}", server.url);
+    if with_token {
+        say!("export SPRAG_TOKEN={}", server.token);
     }
     tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
-    server.serve().await
+}
+
+/// `RUST_LOG` says how much. Metrics are for CloudWatch, and never part of a log.
+fn log_to_stderr() {
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,sprag=info"));
+    let filter = filter.add_directive("metric=off".parse().expect("it is a directive"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+}
+
+async fn open_store(data: &Path) -> anyhow::Result<(Embedded, Store)> {
+    let embedded = Embedded::open(&data.join("store/table.db"))?;
+    let store = Store::new(embedded.client(), TABLE);
+    store.create_table().await?;
+    Ok((embedded, store))
+}
+
+async fn listen(port: u16) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(("127.0.0.1", port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}; choose another with --port"))
 }
 
 impl Server {
@@ -81,31 +111,12 @@ impl Server {
         token: Option<String>,
     ) -> anyhow::Result<Option<Self>> {
         let Some(claim) = claim(data, options.background).await? else { return Ok(None) };
-        let port = options.port;
-        let listener = TcpListener::bind(("127.0.0.1", port))
-            .await
-            .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+        let listener = listen(options.port).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let embedded = Embedded::open(&data.join("store/table.db"))?;
-        let store = Store::new(embedded.client(), TABLE);
-        store.create_table().await?;
+        let (_, store) = open_store(data).await?;
 
         let token = token.map_or_else(|| data::secret(data, "admin-token"), Ok)?;
         let (key, program) = (data::secret(data, "signing-key")?, std::env::current_exe()?);
-        let mut shared = Router::new();
-        if let Some(file) = &options.lambda_env {
-            let secret = data::secret(data, "store-secret")?;
-            let (data, program) = (data.to_string_lossy(), program.to_string_lossy());
-            let own = [
-                ("SPRAG_TOKEN", &*token),
-                ("SPRAG_SIGNING_KEY", &key),
-                ("SPRAG_DATA", &data),
-                ("SPRAG_PROGRAM", &program),
-            ];
-            share::write_env(file, &format!("{url}/store/{secret}"), &own)
-                .with_context(|| format!("cannot write {}", file.display()))?;
-            shared = share::routes(embedded, secret);
-        }
         let mut for_pods = None;
         let driver = match options.advertise.filter(|_| options.sandbox == "kubernetes") {
             Some(ip) => {
@@ -135,7 +146,7 @@ impl Server {
             settings,
             driver: Some(driver),
             alarm: Alarm::Local(timers),
-            warm: options.lambda_env.is_none(),
+            warm: true,
             ..Parts::new(store, Tokens::new(&token, &key))
         });
         let functions = [
@@ -150,7 +161,7 @@ impl Server {
         ];
         let routes =
             functions.into_iter().fold(Routes::default(), |all, routes| all.merge(routes()));
-        let router = routes.serve(service.clone()).merge(shared);
+        let router = routes.serve(service.clone());
         if let Some(listener) = for_pods {
             let routes = sprag_pick::routes()
                 .merge(sprag_poll::routes())
@@ -223,6 +234,7 @@ pub fn environment() -> String {
     let matters = |name: &str| {
         ["PATH", "SSH_AUTH_SOCK", "SPRAG_CONFIG"].contains(&name)
             || name.starts_with("SPRAG_SECRET_")
+            || name.starts_with("SPRAG_GITHUB_")
             || name.ends_with("_API_KEY")
             || name.ends_with("_BASE_URL")
     };

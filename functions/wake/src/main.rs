@@ -1,10 +1,9 @@
 //! The `wake` function.
 
-use lambda_runtime::{LambdaEvent, service_fn};
+use sprag_aws::{Function, Holds};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_runtime::Error> {
-    let service = sprag_aws::service().await?;
-    lambda_runtime::run(service_fn(|_: LambdaEvent<serde_json::Value>| sprag_wake::tick(&service)))
-        .await
+    let function = Function::from_env()?;
+    function.run(Holds::SigningKey, async |event| sprag_wake::handle(&function, event).await).await
 }

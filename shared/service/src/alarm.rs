@@ -1,17 +1,23 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
-use futures::future::BoxFuture;
+use futures::{StreamExt, future::BoxFuture};
 use sprag_protocol::Time;
 use sprag_store::Due;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::Service;
+use crate::{Error, Service};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 /// Anything due later than this is left for a sweep to find.
 const HORIZON: TimeDelta = TimeDelta::seconds(90);
+
+/// A message this early was sent by a function whose clock differs, and is waited for.
+const SKEW: TimeDelta = TimeDelta::seconds(1);
+
+const MOST_PER_SHARD: usize = 500;
+const AT_ONCE: usize = 16;
 
 /// Wakes a run when it is due, sooner than the next sweep would.
 pub enum Alarm {
@@ -19,7 +25,7 @@ pub enum Alarm {
     None,
     /// A timer in this process, kept by [`Service::keep_time`].
     Local(mpsc::UnboundedSender<(Time, Due)>),
-    /// A message that calls [`Service::wake`] after a delay.
+    /// A message that calls [`Service::ring`] after a delay.
     Queue(Box<Delay>),
 }
 
@@ -38,6 +44,33 @@ impl Service {
                 }
             }
         }
+    }
+
+    /// Sets alarms for what falls due before the next sweep, having been too far off for one.
+    pub async fn look_ahead(&self) -> Result<(), Error> {
+        let now = self.now();
+        let soon = self.parts.store.due(now + SWEEP_EVERY + SKEW, MOST_PER_SHARD).await?;
+        futures::stream::iter(soon.into_iter().filter(|(due, _)| *due > now))
+            .for_each_concurrent(AT_ONCE, |(due, what)| self.set_alarm(what, due))
+            .await;
+        Ok(())
+    }
+
+    /// Answers a queued alarm, and says whether that went well. A message cannot be withdrawn, so
+    /// one whose run has been put off since is dropped: waking would set a second alarm beside the
+    /// newer one, and the two would go on in parallel for as long as the run is busy.
+    pub async fn ring(&self, what: Due) -> bool {
+        if let Due::Run(id) = &what
+            && let Ok(Some(loaded)) = self.load(*id).await
+        {
+            match loaded.item.due_at.map(|due| due - self.now()) {
+                Some(early) if early <= SKEW => {
+                    tokio::time::sleep(early.to_std().unwrap_or_default()).await;
+                }
+                _ => return true,
+            }
+        }
+        self.wake(what, false).await
     }
 
     /// Stands in for the schedule and the delay queue in a local server, for as long as it runs.

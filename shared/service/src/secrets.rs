@@ -15,20 +15,29 @@ pub enum Secrets {
     Remote(Box<Fetch>),
 }
 
-impl Service {
-    /// A secret, if the deployment has it.
-    pub async fn secret(&self, name: &str) -> Result<Option<String>, Error> {
-        let found = match &self.parts.secrets {
-            Secrets::Remote(fetch) => fetch(name.to_owned()).await,
-            Secrets::Environment => match std::env::var(format!("{name}_FILE")) {
+impl Secrets {
+    /// A secret, if it is there and not blank.
+    pub async fn read(&self, name: &str) -> Result<Option<String>, String> {
+        let found = match self {
+            Self::Remote(fetch) => fetch(name.to_owned()).await,
+            Self::Environment => match std::env::var(format!("{name}_FILE")) {
                 Ok(file) => {
                     std::fs::read_to_string(&file).map(Some).map_err(|why| format!("{file}: {why}"))
                 }
                 Err(_) => Ok(std::env::var(name).ok()),
             },
         };
-        let found =
-            found.map_err(|why| Error::unavailable(format!("{name} cannot be read: {why}")))?;
+        let found = found.map_err(|why| format!("{name} cannot be read: {why}"))?;
         Ok(found.map(|secret| secret.trim().to_owned()).filter(|secret| !secret.is_empty()))
+    }
+}
+
+impl Service {
+    /// A secret, if the deployment has it. The cause of a failure is for the log, not the caller.
+    pub async fn secret(&self, name: &str) -> Result<Option<String>, Error> {
+        self.parts.secrets.read(name).await.map_err(|error| {
+            tracing::error!(error);
+            Error::unavailable(format!("{name} cannot be read; the log says why"))
+        })
     }
 }

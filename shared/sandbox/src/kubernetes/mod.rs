@@ -4,6 +4,7 @@
 //! Since a workspace has one pod name, a new pod can be made only once the old one is absent.
 //! Every delete names a UID or a generation, so a late one cannot hit a newer object.
 
+mod account;
 mod api;
 mod doctor;
 mod health;
@@ -27,7 +28,13 @@ use sprag_protocol::{
 use sprag_run::Run;
 
 use self::api::{Api, Kind, Object};
-pub use self::{api::Connect, doctor::Finding, orphans::Listed, shell::exec};
+pub use self::{
+    account::{connect, kubeconfig},
+    api::Connect,
+    doctor::Finding,
+    orphans::Listed,
+    shell::exec,
+};
 use crate::{Error, Start};
 
 /// A pod that is still there this long after it should have ended is on a node that is gone. Its

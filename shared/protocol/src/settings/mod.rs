@@ -1,10 +1,13 @@
 //! The deployment file: where sandboxes run, and what workflows may name.
 
+mod aws;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use self::aws::{Architecture, Aws, Vpc};
 use crate::{usage::Prices, workspace::PodSettings};
 
 /// One deployment's settings. They hold the names of secrets, never a secret.
@@ -13,6 +16,8 @@ use crate::{usage::Prices, workspace::PodSettings};
 pub struct Settings {
     /// Tells this deployment's objects from another's.
     pub name: String,
+    /// Where the functions run.
+    pub aws: Option<Aws>,
     /// The cluster.
     pub kubernetes: Option<Cluster>,
     /// The GitHub App.
@@ -96,8 +101,8 @@ fn usual_idle() -> u32 {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (kubernetes, github, models, repos, secrets, prices) = Default::default();
-        Self { name: usual_name(), kubernetes, github, models, repos, secrets, prices }
+        let (aws, kubernetes, github, models, repos, secrets, prices) = Default::default();
+        Self { name: usual_name(), aws, kubernetes, github, models, repos, secrets, prices }
     }
 }
 

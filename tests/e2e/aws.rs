@@ -1,1 +1,0 @@
-//! The template, and the functions as AWS calls them.
