@@ -22,7 +22,7 @@ use super::{
 use crate::{commands::operate::Dev, run::local_options};
 
 /// Each open poll takes a process, and each sandbox keeps one or two open.
-const CONCURRENCY: &str = "8";
+const CONCURRENCY: &str = "6";
 
 pub async fn watch(
     data: &Path,

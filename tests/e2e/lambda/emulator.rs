@@ -60,6 +60,10 @@ impl Emulator {
         let api = Api::new(server.url, server.token);
         let mut emulator = Self { lab, api, account, env, processes: vec![("dev", dev)] };
         functions.iter().for_each(|name| emulator.spawn(name));
+        // `wake` takes one event at a time, so the schedule's first tick is over once this is answered.
+        let ticking = async || emulator.account.callers("index/due").contains("wake").then_some(());
+        eventually("the first tick", ticking).await;
+        emulator.invoke("wake", serde_json::json!({ "Records": [] })).await;
         emulator
     }
 

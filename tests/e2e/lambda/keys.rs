@@ -49,10 +49,6 @@ async fn a_function_signs_in_to_eks_as_its_role_and_to_any_other_cluster_by_a_se
     let (mut aws, cluster) = (Emulator::start(&["wake"]).await, MockServer::start().await);
     let empty = ResponseTemplate::new(200).set_body_json(json!({ "metadata": {}, "items": [] }));
     Mock::given(any()).respond_with(empty).mount(&cluster).await;
-    // The first tick is out of the way before any process is killed.
-    eventually("a tick", async || aws.account.callers("index/due").contains("wake").then_some(()))
-        .await;
-    aws.invoke("wake", json!({})).await;
     aws.env.remove("SPRAG_LOCAL");
     for (name, value) in [("SPRAG_URL", "http://127.0.0.1:1"), ("AWS_SESSION_TOKEN", "a+b/c=")] {
         aws.env.insert(name.into(), value.into());
