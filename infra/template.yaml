@@ -106,7 +106,7 @@ Resources:
           Projection: { ProjectionType: KEYS_ONLY }
         - IndexName: started
           KeySchema: [{ AttributeName: shard, KeyType: HASH }, { AttributeName: started, KeyType: RANGE }]
-          Projection: { ProjectionType: KEYS_ONLY }
+          Projection: { ProjectionType: INCLUDE, NonKeyAttributes: [workflow, status] }
         - IndexName: waiting
           KeySchema: [{ AttributeName: shard, KeyType: HASH }, { AttributeName: waiting, KeyType: RANGE }]
           Projection: { ProjectionType: KEYS_ONLY }
@@ -184,18 +184,28 @@ Resources:
                 Resource: "*"
               - Ref: AWS::NoValue
 
-  MayUseTable:
+  MayReadTable:
     Type: AWS::IAM::ManagedPolicy
     Properties:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:Query"]
+            Action: ["dynamodb:GetItem", "dynamodb:Query"]
             Resource: { "Fn::GetAtt": [Table, Arn] }
           - Effect: Allow
             Action: ["dynamodb:Query"]
             Resource: { "Fn::Sub": "${Table.Arn}/index/*" }
+
+  MayWriteTable:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["dynamodb:PutItem", "dynamodb:DeleteItem"]
+            Resource: { "Fn::GetAtt": [Table, Arn] }
 
   MaySetAlarms:
     Type: AWS::IAM::ManagedPolicy
@@ -304,7 +314,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
@@ -349,7 +360,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
@@ -396,9 +408,7 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
-        - Ref: MaySetAlarms
-        - Ref: MayTellWatchers
+        - Ref: MayReadTable
         - Ref: MaySign
         - Ref: MayKnowAdmin
   PollIntegration:
@@ -433,7 +443,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
@@ -478,7 +489,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
@@ -524,7 +536,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
@@ -581,7 +594,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
@@ -614,7 +628,8 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
         - Ref: MaySetAlarms
         - Ref: MayCheckWebhooks
   GithubWebhookIntegration:
@@ -649,7 +664,9 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
-        - Ref: MayUseTable
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
+        - Ref: MaySetAlarms
         - Ref: MayTellWatchers
         - Ref: MaySign
         - Ref: MayKnowAdmin
@@ -731,9 +748,24 @@ Resources:
   RouteGetV1Gates:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/gates", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1Github:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/github", Target: { "Fn::Sub": "integrations/${GithubWebhookIntegration}" } }
   RouteGetV1OpenapiJson:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/openapi.json", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RouteGetV1QueuesQueue:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/queues/{queue}", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePutV1QueuesQueue:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "PUT /v1/queues/{queue}", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1QueuesQueueTasks:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/queues/{queue}/tasks", Target: { "Fn::Sub": "integrations/${ReportIntegration}" } }
+  RoutePostV1QueuesQueueTasksTask:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/queues/{queue}/tasks/{task}", Target: { "Fn::Sub": "integrations/${ReportIntegration}" } }
   RouteGetV1Runs:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
@@ -746,6 +778,9 @@ Resources:
   RoutePostV1RunsRunCancel:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/cancel", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1RunsRunCredentials:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/credentials", Target: { "Fn::Sub": "integrations/${ReportIntegration}" } }
   RouteGetV1RunsRunDiff:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/diff", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
@@ -755,6 +790,9 @@ Resources:
   RouteGetV1RunsRunHistory:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/history", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1RunsRunMigrate:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/migrate", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
   RouteGetV1RunsRunOrders:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/orders", Target: { "Fn::Sub": "integrations/${PollIntegration}" } }
@@ -764,9 +802,15 @@ Resources:
   RoutePostV1RunsRunResume:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/resume", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1RunsRunRetry:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/retry", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
   RoutePostV1RunsRunSteer:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/steer", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1RunsRunTasksId:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/tasks/{id}", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
   RoutePostV1RunsRunTurnsTurnPicks:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/turns/{turn}/picks", Target: { "Fn::Sub": "integrations/${PickIntegration}" } }
@@ -782,6 +826,9 @@ Resources:
   RoutePostV1TokensToken:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/tokens/{token}", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RouteGetV1Workflows:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/workflows", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
   RouteGetV1WorkflowsName:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/workflows/{name}", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }

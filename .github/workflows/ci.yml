@@ -34,5 +34,6 @@ jobs:
           suite faults
           suite lambda events
           suite lambda keys
+          suite lambda slow
           suite lambda a_timer
           suite lambda schemathesis

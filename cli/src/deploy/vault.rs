@@ -36,6 +36,11 @@ pub async fn given(settings: &Settings) -> anyhow::Result<Vec<(String, String)>>
             continue;
         };
         ensure!(value.len() <= 65_536, "{name} is larger than a secret's limit of 64 KB");
+        ensure!(
+            settings.github.is_some() || !GITHUB.contains(&name.as_str()),
+            "{name} is given, and the deployment file names no App; add `github: {{app_id: {}}}`",
+            std::env::var("SPRAG_GITHUB_APP_ID").as_deref().unwrap_or("ID")
+        );
         if name == KUBECONFIG {
             let usable = sprag_sandbox::kubernetes::connect(&value, None).await;
             usable.map_err(anyhow::Error::msg).context(KUBECONFIG)?;

@@ -55,6 +55,9 @@ async fn one_command_deploys_everything_and_a_second_stores_only_what_changed() 
     lab.set("SPRAG_SECRET_NPM", "hush-3");
     lab.set("SPRAG_SECRET_UNNAMED", "hush-4");
 
+    lab.sprag(&["deploy"]).await.fails("add `github: {app_id: ID}`");
+    lab.write("sprag.yaml", &format!("{settings}\ngithub: {{ app_id: 1 }}"));
+
     let plan = lab.sprag(&["deploy", "--dry-run"]).await.ok();
     ["cargo lambda build --release", "--arm64", "aws cloudformation deploy", "SPRAG_SECRET_NPM"]
         .iter()

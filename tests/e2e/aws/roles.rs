@@ -67,5 +67,6 @@ fn each_secret_can_be_read_by_the_functions_that_need_it_and_no_other() {
         assert_eq!(functions.iter().filter(may).cloned().collect::<Vec<_>>().join(" "), readers);
     }
     assert!(!functions.iter().any(|one| roles.allow(one, "dynamodb:Scan", "${Table.Arn}")));
+    assert!(!roles.allow("poll", "dynamodb:PutItem", "${Table.Arn}"));
     assert!(!roles.allow("console", "dynamodb:GetItem", "${Table.Arn}"));
 }

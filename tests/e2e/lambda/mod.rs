@@ -4,6 +4,9 @@ mod account;
 mod emulator;
 mod events;
 mod keys;
+mod slow;
+
+use std::collections::BTreeSet;
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -56,6 +59,17 @@ async fn held_answers_completes_though_functions_are_killed_and_the_signing_key_
         let named = |line: &Value| line["run"] == run && line["request"].is_string();
         assert!(lines.iter().any(|line| line["message"] == message && named(line)), "{message}");
     }
+    let (measured, logged): (Vec<_>, Vec<_>) =
+        lines.iter().partition(|line| line["_aws"].is_object());
+    assert!(logged.iter().all(|line| line["steps"].is_null()));
+    let requests: BTreeSet<_> = measured.iter().map(|line| line["request"].as_str()).collect();
+    assert_eq!(requests.len(), measured.len(), "one line for each invocation");
+    let started = measured.iter().find(|line| line["function"] == "start").unwrap();
+    assert!(started["steps"].as_f64().unwrap() >= 2.0 && started["outbox_age_ms"][0].is_number());
+    let declared = json!([{ "Namespace": "sprag", "Dimensions": [["deployment"]], "Metrics": [
+        { "Name": "outbox_age_ms", "Unit": "Milliseconds" }, { "Name": "steps", "Unit": "Count" },
+    ] }]);
+    assert_eq!(started["_aws"]["CloudWatchMetrics"], declared);
 }
 
 #[tokio::test(flavor = "multi_thread")]
