@@ -11,7 +11,7 @@ lint_workflows() {
 
 suite_lambda() {
   python_tools
-  local scripts=(infra/lint.py tests/bench/cold_start.py)
+  local scripts=(infra/lint.py tests/bench/cold_start.py tests/e2e/lambda/no_waiting.py)
   ruff check --no-cache "${scripts[@]}"
   ruff format --no-cache --check --line-length 100 "${scripts[@]}"
   mypy --strict --disable-error-code import-untyped --cache-dir "$CACHE/mypy" "${scripts[@]}"

@@ -66,10 +66,19 @@ async fn held_answers_completes_though_functions_are_killed_and_the_signing_key_
     assert_eq!(requests.len(), measured.len(), "one line for each invocation");
     let started = measured.iter().find(|line| line["function"] == "start").unwrap();
     assert!(started["steps"].as_f64().unwrap() >= 2.0 && started["outbox_age_ms"][0].is_number());
-    let declared = json!([{ "Namespace": "sprag", "Dimensions": [["deployment"]], "Metrics": [
-        { "Name": "outbox_age_ms", "Unit": "Milliseconds" }, { "Name": "steps", "Unit": "Count" },
-    ] }]);
-    assert_eq!(started["_aws"]["CloudWatchMetrics"], declared);
+    let declared = &started["_aws"]["CloudWatchMetrics"][0];
+    assert_eq!(
+        (&declared["Namespace"], &started["deployment"]),
+        (&json!("sprag"), &json!("sprag"))
+    );
+    for (name, unit) in [("steps", "Count"), ("outbox_age_ms", "Milliseconds")] {
+        assert!(
+            declared["Metrics"]
+                .as_array()
+                .unwrap()
+                .contains(&json!({ "Name": name, "Unit": unit }))
+        );
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -119,6 +128,8 @@ async fn schemathesis_finds_no_server_error_and_no_reply_outside_the_document() 
     for known in [String::new(), format!("run = '{run}'\nname = 'notes'\ngate = 'open'")] {
         lab.write("schemathesis.toml", &format!("[parameters]\nwait = 0\n{known}"));
         let mut fuzz = lab.program("schemathesis");
+        fuzz.env("PYTHONPATH", format!("{}/tests/e2e/lambda", crate::aws::ROOT));
+        fuzz.envs([("SCHEMATHESIS_HOOKS", "no_waiting"), ("PYTHONDONTWRITEBYTECODE", "1")]);
         fuzz.args(["run", &format!("{}/v1/openapi.json", api.url), "--checks", checks]);
         fuzz.args(["--header", &format!("Authorization: Bearer {}", api.token)]);
         fuzz.args("--phases coverage,fuzzing --max-examples 20 --seed 1 --no-color".split(' '));

@@ -5,7 +5,7 @@ use serde_json::json;
 use wiremock::{Mock, ResponseTemplate, matchers::header};
 
 use super::emulator::Emulator;
-use crate::support::eventually;
+use crate::support::{eventually, says};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs cargo lambda; run .ci/run lambda"]
@@ -51,6 +51,9 @@ async fn a_delivery_starts_a_run_whose_request_carries_a_secret_that_only_wake_r
         (runs["items"][0]["status"] == "done").then_some(runs)
     };
     assert_eq!(eventually("the run", done).await["items"][0]["output"]["status"], 204);
+    let reported =
+        async || github.status_comments(1).pop().filter(|body| !body.contains("at work"));
+    says(eventually("the last status", reported).await, "notify");
     for (name, value, reader) in secrets {
         assert_eq!(aws.account.callers(name), [reader.to_owned()].into());
         assert!(!aws.log().contains(value.lines().last().unwrap()));
