@@ -149,10 +149,10 @@ impl Session {
                 "too many callers are moving this run; send the same request again",
             ));
         }
-        tokio::time::sleep((self.service.parts.jitter)(
-            LONGEST_BACK_OFF.min(FIRST_BACK_OFF * (1 << *races)),
-        ))
-        .await;
+        match (self.service.parts.jitter)(LONGEST_BACK_OFF.min(FIRST_BACK_OFF * (1 << *races))) {
+            Duration::ZERO => tokio::task::yield_now().await,
+            wait => tokio::time::sleep(wait).await,
+        }
         self.loaded = None;
         Ok(())
     }
@@ -177,6 +177,8 @@ impl Session {
                 }
             }
         }
+        let awake = |run: &Run| run.running_sandboxes().next().is_some();
+        let has_sandbox = awake(&run) || before.is_some_and(|loaded| awake(&loaded.run));
         let before = before.map(|loaded| &loaded.item);
         let tail = store
             .extend_history(before, &serde_json::to_vec(&entry).expect("an entry encodes"))
@@ -191,7 +193,7 @@ impl Session {
                 .settled
                 .extend(entry.settled.into_iter().map(|settled| (settled.name, Some(settled))));
             self.tasks.extend(tasks);
-            service.announce(id, entry.seq).await;
+            service.announce(id, entry.seq, has_sandbox).await;
         }
         Ok(saved)
     }
