@@ -254,6 +254,21 @@ impl Chart {
     }
 }
 
+impl Transition {
+    /// What sets it off, in the file's words.
+    pub fn cause(&self, chart: &Chart) -> String {
+        match &self.trigger {
+            Trigger::Event(event) => event.clone(),
+            Trigger::Always => "always".to_owned(),
+            Trigger::After(delay) => {
+                format!("after {}", humantime::format_duration(chart[self.source].delays[*delay]))
+            }
+            Trigger::Done => "done".to_owned(),
+            Trigger::Error => "error".to_owned(),
+        }
+    }
+}
+
 impl State {
     /// How messages name it.
     pub(crate) fn label(&self) -> String {

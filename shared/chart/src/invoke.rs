@@ -121,6 +121,26 @@ pub struct Mapping {
 }
 
 impl Invoke {
+    /// The key that it is written under.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Agent { .. } => "agent",
+            Self::Gate { .. } => "gate",
+            Self::Command(_) => "command",
+            Self::Push(_) => "push",
+            Self::Commit(_) => "commit",
+            Self::Worktree(_) => "worktree",
+            Self::Http(_) => "http",
+            Self::Github(_) => "github",
+            Self::Run(_) => "run",
+            Self::Steps(_) => "steps",
+            Self::Sync => "sync",
+            Self::Interactive { .. } => "interactive",
+            Self::Worker { .. } => "worker",
+            Self::Use { .. } => "use",
+        }
+    }
+
     /// Whether a sandbox carries it out.
     pub fn needs_sandbox(&self) -> bool {
         matches!(

@@ -7,6 +7,7 @@
 //! - `steps` are states too: each has an invocation, and the state that holds them enters them
 //!   in turn.
 //! - A [`StartTrigger`] says whether an event or a time starts a run, and with what input.
+//! - [`Definition::svg`] and [`Definition::mermaid`] draw it.
 //! - [`Values`] keeps large data out of the machine.
 
 mod arguments;
@@ -16,6 +17,7 @@ mod compile;
 mod definition;
 mod expression;
 mod fields;
+mod graph;
 mod http;
 mod invoke;
 mod log;

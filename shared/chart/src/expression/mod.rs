@@ -45,6 +45,8 @@ enum Form {
 #[derive(Debug)]
 pub(crate) struct Expression {
     pub at: Position,
+    /// As written, without the braces of a sole `{{ ... }}`.
+    pub source: String,
     pub names: Vec<Name>,
     program: Program,
 }
@@ -124,7 +126,7 @@ impl Expression {
         }
         let compiled = engine::shared().compile_expression_owned(format!("({source})"));
         let program = Program::Bare(compiled.map_err(|error| syntax(&error, at))?);
-        Ok(Self { at: at.clone(), names, program })
+        Ok(Self { at: at.clone(), source: source.trim().to_owned(), names, program })
     }
 
     fn text(source: &str, at: &Position) -> Result<Self, Mistake> {
@@ -136,7 +138,12 @@ impl Expression {
         environment
             .add_template_owned("", source.to_owned())
             .map_err(|error| syntax(&error, at))?;
-        Ok(Self { at: at.clone(), names, program: Program::Text(environment) })
+        Ok(Self {
+            at: at.clone(),
+            source: source.trim().to_owned(),
+            names,
+            program: Program::Text(environment),
+        })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

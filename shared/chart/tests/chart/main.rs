@@ -1,5 +1,6 @@
 //! The workflow language, driven through `Machine` and `Step`.
 
+mod graph;
 mod invocations;
 mod items;
 mod kit;
