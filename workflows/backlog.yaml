@@ -18,6 +18,9 @@ params:
 input:
   repo: { type: string, description: "The repository, as owner/name." }
 
+rules:
+  - loops: bounded
+
 pool:
   from:
     github:

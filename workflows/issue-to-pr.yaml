@@ -97,6 +97,10 @@ events:
   merged: { from: github }
   closed: { from: github }
 
+rules:
+  - { enter: merging, only_after: approve, at: review, since: [{ agent: coder }, syncing] }
+  - loops: bounded
+
 workspace:
   repos: "{{ input.repo }}"
 

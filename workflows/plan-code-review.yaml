@@ -57,6 +57,11 @@ events:
     description: Send the plan or the code back.
     data: { notes: string }
 
+rules:
+  - { enter: building, only_after: approve, at: plan, since: { agent: planner } }
+  - { enter: pushing, only_after: approve, at: review, since: { agent: coder } }
+  - loops: bounded
+
 workspace:
   repos: "{{ params.repos }}"
   branch: "{{ input.branch }}"

@@ -57,6 +57,10 @@ events:
     description: Send the work back to the agent.
     data: { notes: string }
 
+rules:
+  - { enter: pushing, only_after: approve, at: review, since: { agent: coder } }
+  - loops: bounded
+
 workspace:
   repos: "{{ params.repos }}"
   branch: "{{ input.branch }}"

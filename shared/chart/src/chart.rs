@@ -1,6 +1,11 @@
 //! A compiled workflow file, with its params bound.
 
-use std::{collections::BTreeMap, ops::Index, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ops::Index,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -10,6 +15,8 @@ use crate::{
     Fields, Invoke, Party, StartTrigger,
     expression::{Expression, Template},
     outcome::Policy,
+    party::Menu,
+    rule::Rule,
     source::Position,
     steps::Role,
 };
@@ -19,7 +26,7 @@ use crate::{
 pub struct ChartId(pub(crate) usize);
 
 /// A state's place in document order. Saved runs hold these, so the numbering must never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StateId(pub(crate) usize);
 
 impl StateId {
@@ -47,6 +54,7 @@ pub struct Chart {
     pub(crate) states: Vec<State>,
     /// The names of its steps, and whether any expression reads each one's `executions`.
     pub(crate) steps: IndexMap<String, bool>,
+    pub(crate) rules: Vec<Rule>,
     /// By `#id`.
     pub(crate) ids: Arc<BTreeMap<String, StateId>>,
     /// The state whose `use` runs this chart.
@@ -83,6 +91,8 @@ pub(crate) struct Agent {
     pub model: Template,
     pub thinking: Template,
     pub instructions: Template,
+    /// Worked out at its first turn, since that takes a look at the whole chart.
+    pub menu: OnceLock<Menu>,
 }
 
 /// A state.
@@ -130,6 +140,7 @@ pub(crate) enum Kind {
 
 #[derive(Debug)]
 pub(crate) struct Transition {
+    pub at: Position,
     pub source: StateId,
     pub trigger: Trigger,
     pub guard: Option<Arc<Expression>>,
@@ -255,6 +266,12 @@ impl Chart {
 }
 
 impl Transition {
+    /// Its place among its state's transitions.
+    pub fn index(&self, chart: &Chart) -> usize {
+        let mut own = chart[self.source].transitions.iter();
+        own.position(|other| std::ptr::eq(other, self)).expect("it is its state's")
+    }
+
     /// What sets it off, in the file's words.
     pub fn cause(&self, chart: &Chart) -> String {
         match &self.trigger {

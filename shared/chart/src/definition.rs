@@ -6,9 +6,7 @@ use sprag_protocol::{
     model::Runner,
 };
 
-use crate::{
-    Chart, ChartId, Invoke, Param, check, compile, digest, expression::Scope, machine::convert,
-};
+use crate::{Chart, ChartId, Invoke, Param, compile, digest, expression::Scope, machine::convert};
 
 /// A workflow with every chart that it uses, compiled. It never changes.
 #[derive(Debug)]
@@ -110,14 +108,14 @@ impl Definition {
         compile::params(bundle, read)
     }
 
-    /// Finds what compiles but would go wrong in a run.
+    /// Finds what compiles but would go wrong in a run, and rules that are broken.
     pub fn check(&self) -> Result<(), Mistakes> {
-        Mistakes::unless_empty(check::all(self))
+        Mistakes::unless_empty(self.problems())
     }
 
     /// Requires it to pass [`check`](Self::check), with no param left open.
     pub fn runnable(&self) -> Result<(), Mistakes> {
-        Mistakes::unless_empty([check::all(self), self.open.clone()].concat())
+        Mistakes::unless_empty([self.problems(), self.open.clone()].concat())
     }
 
     /// The workflow's own chart.

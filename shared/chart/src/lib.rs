@@ -1,7 +1,7 @@
 //! Workflow files and the statecharts that they describe. Nothing here does I/O or reads a clock.
 //!
 //! - [`Definition::compile`] turns files into [`Chart`]s, and [`Definition::check`] finds what
-//!   would go wrong in a run.
+//!   would go wrong in a run. [`Definition::examine`] explores every way that a run can go.
 //! - A [`Machine`] is a tree of chart instances, as plain data. A [`Step`] moves it by the SCXML
 //!   algorithm.
 //! - `steps` are states too: each has an invocation, and the state that holds them enters them
@@ -14,7 +14,9 @@ mod arguments;
 mod chart;
 mod check;
 mod compile;
+mod coverage;
 mod definition;
+mod explore;
 mod expression;
 mod fields;
 mod graph;
@@ -24,6 +26,8 @@ mod log;
 mod machine;
 mod outcome;
 mod party;
+mod rule;
+pub mod schema;
 pub mod shipped;
 mod source;
 mod steps;
@@ -34,7 +38,9 @@ mod yaml;
 
 pub use chart::{BUILT_IN, Chart, ChartId, Declared, State, StateId};
 pub use compile::Param;
+pub use coverage::Coverage;
 pub use definition::{Definition, Mistakes, Needs, SecretUse};
+pub use explore::Report;
 pub use fields::Fields;
 pub use invoke::Invoke;
 pub use machine::{
@@ -42,6 +48,7 @@ pub use machine::{
     Workspace,
 };
 pub use party::Party;
+pub use source::decode;
 pub use suggest::unknown;
 pub use trigger::{Cause, Start, StartTrigger};
 pub use values::{Halt, Record, Stored, Values, digest};

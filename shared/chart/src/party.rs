@@ -1,11 +1,12 @@
 //! Who may send which event.
 
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 use sprag_protocol::{Object, api};
 
 use crate::{
     Chart, Declared, Invoke, State, StateId,
-    chart::{Senders, Transition},
+    chart::{Senders, Transition, Trigger},
 };
 
 /// Those who send events from outside a chart.
@@ -15,6 +16,15 @@ pub enum Party {
     Agent,
     /// A person or a program, by answering a gate.
     Gate,
+}
+
+/// What an agent can pick anywhere in a chart.
+#[derive(Debug)]
+pub(crate) struct Menu {
+    /// An event that ends steps has the form that fits them all.
+    events: IndexMap<String, Option<api::Event>>,
+    /// Whether any turn goes on in an earlier conversation.
+    continues: bool,
 }
 
 impl State {
@@ -81,12 +91,39 @@ impl Chart {
                 || (entitled != usual && self.within(sender, source)))
     }
 
+    /// Those of [`event_names`](Self::event_names) that a transition of `states` is on.
+    pub(crate) fn events_in(
+        &self,
+        sender: StateId,
+        states: impl Iterator<Item = StateId>,
+    ) -> Vec<&str> {
+        let place = |name: &str| {
+            let own =
+                || self[sender].events.get_index_of(name).map(|index| self.events.len() + index);
+            self.events.get_index_of(name).or_else(own)
+        };
+        let mut names = Vec::new();
+        for Transition { trigger, .. } in states.flat_map(|state| &self[state].transitions) {
+            match trigger {
+                Trigger::Event(pattern) if pattern.ends_with('*') => {
+                    names.extend(self.event_names(sender).filter(|name| trigger.matches(name)));
+                }
+                Trigger::Event(name) if place(name).is_some() => names.push(name),
+                _ => {}
+            }
+        }
+        names.sort_by_key(|name| place(name));
+        names.dedup();
+        names.into_iter().map(String::as_str).collect()
+    }
+
     /// Every event that `agent` can pick anywhere in the chart, in declared order.
     pub fn menu(&self, agent: &str) -> Vec<&str> {
-        let own = self.turns(agent).flat_map(|turn| self[turn].events.keys());
-        let names: indexmap::IndexSet<_> = self.events.keys().chain(own).collect();
-        let can_pick = |event: &&str| self.turns(agent).any(|turn| self.can_pick(turn, event));
-        names.into_iter().map(String::as_str).filter(can_pick).collect()
+        self.menu_of(agent)
+            .into_iter()
+            .flat_map(|menu| menu.events.keys())
+            .map(String::as_str)
+            .collect()
     }
 
     /// An event that is allowed or on the menu at `sender`, as the API shows it there.
@@ -94,39 +131,51 @@ impl Chart {
     /// A menu never changes within a conversation. So where one conversation can span steps that
     /// return different things, `finish` is shown with the fields of them all.
     pub fn describe(&self, sender: StateId, event: &str) -> api::Event {
-        let mut all = Vec::from_iter(self.declared(sender, event));
-        if let Some(Invoke::Agent { name, .. }) = &self[sender].invoke {
-            let continues =
-                |turn| matches!(self[turn].invoke, Some(Invoke::Agent { continues: true, .. }));
-            let in_a_step = self.turns(name).any(|turn| self[turn].events.contains_key(event));
-            if in_a_step && (all.is_empty() || self.turns(name).any(continues)) {
-                let pickers = self.turns(name).filter(|turn| self.can_pick(*turn, event));
-                all = pickers.filter_map(|turn| self.declared(turn, event)).collect();
-            }
+        let own = self.declared(sender, event);
+        if let Some(Invoke::Agent { name, .. }) = &self[sender].invoke
+            && let Some(menu) = self.menu_of(name).filter(|menu| own.is_none() || menu.continues)
+            && let Some(Some(shared)) = menu.events.get(event)
+        {
+            return shared.clone();
         }
-        let schemas: Vec<_> = all.iter().map(|declared| declared.data.schema()).collect();
-        let description = all.first().and_then(|declared| declared.description.clone());
-        api::Event { event: event.to_owned(), description, schema: widest(&schemas) }
+        shown(event, own.into_iter())
     }
 
-    fn turns(&self, agent: &str) -> impl Iterator<Item = StateId> {
-        let invokes = move |state: &State| matches!(&state.invoke, Some(Invoke::Agent { name, .. }) if name == agent);
-        self.all().filter(move |(_, state)| invokes(state)).map(|(id, _)| id)
+    fn menu_of(&self, agent: &str) -> Option<&Menu> {
+        Some(self.agents.get(agent)?.menu.get_or_init(|| {
+            let invokes = |state: &State| matches!(&state.invoke, Some(Invoke::Agent { name, .. }) if name == agent);
+            let turns: Vec<_> = self.all().filter(|(_, state)| invokes(state)).map(|(id, _)| id).collect();
+            let own: IndexSet<_> = turns.iter().flat_map(|turn| self[*turn].events.keys()).collect();
+            let mut events = IndexMap::new();
+            for event in self.events.keys().chain(own.iter().copied()) {
+                let transitions = self.states.iter().flat_map(|state| &state.transitions);
+                let takers: Vec<_> = transitions.filter(|one| one.trigger.matches(event)).collect();
+                let can_pick = |turn: &&StateId| {
+                    let mut near = takers.iter().filter(|one| self.top(one.source) == self.top(**turn));
+                    self[**turn].events.contains_key(event) || near.any(|one| self.may_send(**turn, "", event, one))
+                };
+                let mut pickers = turns.iter().filter(can_pick).peekable();
+                if pickers.peek().is_some() {
+                    let forms = pickers.filter_map(|turn| self.declared(*turn, event));
+                    events.insert(event.clone(), own.contains(event).then(|| shown(event, forms)));
+                }
+            }
+            let continues = |turn: &StateId| matches!(self[*turn].invoke, Some(Invoke::Agent { continues: true, .. }));
+            Menu { events, continues: turns.iter().any(continues) }
+        }))
     }
+}
 
-    fn can_pick(&self, turn: StateId, event: &str) -> bool {
-        let mut transitions = self.states.iter().flat_map(|state| &state.transitions);
-        transitions.any(|one| {
-            one.trigger.matches(event)
-                && self.top(one.source) == self.top(turn)
-                && self.may_send(turn, "", event, one)
-        })
-    }
+fn shown<'d>(event: &str, forms: impl Iterator<Item = &'d Declared>) -> api::Event {
+    let forms: Vec<_> = forms.collect();
+    let schemas: Vec<_> = forms.iter().map(|declared| declared.data.schema()).collect();
+    let description = forms.first().and_then(|declared| declared.description.clone());
+    api::Event { event: event.to_owned(), description, schema: widest(&schemas) }
 }
 
 /// An object's schema that admits whatever one of `schemas` does.
 fn widest(schemas: &[Value]) -> Value {
-    let mut forms = indexmap::IndexMap::<&String, Vec<&Value>>::new();
+    let mut forms = IndexMap::<&String, Vec<&Value>>::new();
     for (name, form) in schemas.iter().filter_map(|one| one["properties"].as_object()).flatten() {
         let known = forms.entry(name).or_default();
         if !known.contains(&form) {

@@ -36,3 +36,16 @@ impl Position {
         self.clone()
     }
 }
+
+/// A file's text, without its byte-order mark. It is UTF-8 unless that mark says UTF-16.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (text, encoding, damaged) = encoding_rs::UTF_8.decode(bytes);
+    let bad =
+        |character| character == '\0' || (damaged && character == char::REPLACEMENT_CHARACTER);
+    match text.split('\n').position(|line| line.contains(bad)) {
+        Some(line) => {
+            Err(format!("line {} is not {} text; save it as UTF-8", line + 1, encoding.name()))
+        }
+        None => Ok(text.into_owned()),
+    }
+}

@@ -57,11 +57,21 @@ pub(crate) enum Role {
 }
 
 impl State {
+    /// Whether it is one of some state's `steps`.
+    pub fn is_step(&self) -> bool {
+        self.step_name().is_some()
+    }
+
     pub(crate) fn control(&self) -> Option<&Control> {
         match &self.invoke {
             Some(Invoke::Steps(steps)) => Some(&steps.0),
             _ => None,
         }
+    }
+
+    /// The one of its steps that is written after `step`.
+    pub(crate) fn step_after(&self, step: StateId) -> Option<StateId> {
+        self.steps.get(self.steps.partition_point(|other| *other <= step)).copied()
     }
 
     pub(crate) fn step_name(&self) -> Option<&str> {

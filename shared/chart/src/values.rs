@@ -43,6 +43,8 @@ pub type Record = IndexMap<String, Stored>;
 pub struct Values {
     known: HashMap<String, Arc<Value>>,
     made: Vec<String>,
+    /// Where this is present, steps note in it the transitions that they take.
+    pub taken: Option<crate::Coverage>,
 }
 
 /// 128 bits of SHA-256, in hexadecimal.

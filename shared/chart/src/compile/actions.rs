@@ -10,10 +10,13 @@ use crate::{
     yaml::{Entry, Node},
 };
 
+const KEYS: [&str; 4] = ["assign", "raise", "emit", "answer"];
+
 impl Builder<'_, '_> {
     pub fn actions(&mut self, written: Option<&Node>, site: &Site) -> Vec<Action> {
         let mut actions = Vec::new();
         for node in written.map_or(&[][..], Node::items) {
+            self.reader().note_keys(&KEYS);
             for entry in self.reader().entries(Some(node)) {
                 actions.extend(self.action(entry, site));
             }
@@ -33,7 +36,7 @@ impl Builder<'_, '_> {
                 self.template(node, &Site { extra: Some("chain"), ..site.clone() }),
             )),
             _ => {
-                self.reader().unknown(at, "action", key, ["assign", "raise", "emit", "answer"]);
+                self.reader().unknown(at, "action", key, KEYS);
                 None
             }
         }
@@ -81,7 +84,7 @@ impl Builder<'_, '_> {
             return;
         }
         if let Some(node) = written {
-            self.reader().keys(node, &fields.names().collect::<Vec<_>>());
+            self.reader().names(node, &fields.names().collect::<Vec<_>>());
         }
         for (name, field) in &fields.0 {
             if field.default.is_none() && written.and_then(|node| node.get(name)).is_none() {

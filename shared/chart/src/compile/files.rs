@@ -38,6 +38,8 @@ pub(super) struct Resolved {
     /// Those of every file in the line.
     pub params: Vec<Param>,
     pub open: Vec<Mistake>,
+    /// The files that extend it, nearest first, each with its own params.
+    pub layers: Vec<(Rc<Node>, Bound)>,
 }
 
 impl Compiler<'_> {
@@ -87,7 +89,8 @@ impl Compiler<'_> {
             }
             return Some(resolved);
         };
-        self.reader.keys(&root, &["name", "description", "extends", "with", "params"]);
+        self.reader
+            .keys(&root, &["name", "description", "extends", "with", "params", "limits", "rules"]);
         self.stack.push(file.to_owned());
         let base = self.resolve_named(base, root.get("with"), &resolved.bound, given);
         self.stack.pop();
@@ -99,7 +102,8 @@ impl Compiler<'_> {
         if root.get("name").is_none() {
             resolved.name = base.name;
         }
-        Some(Resolved { root: base.root, bound: base.bound, ..resolved })
+        let layers = [base.layers, vec![(root, resolved.bound)]].concat();
+        Some(Resolved { root: base.root, bound: base.bound, layers, ..resolved })
     }
 
     /// Takes this file's own params out of `given`.
@@ -113,9 +117,15 @@ impl Compiler<'_> {
             self.reader.name(&node.at, name, "a workflow's name", "-_");
             Some(name.to_owned())
         });
-        let (bound, params, open) = Default::default();
-        let mut resolved =
-            Resolved { name: name.unwrap_or_default(), root: root.clone(), bound, params, open };
+        let (bound, params, open, layers) = Default::default();
+        let mut resolved = Resolved {
+            name: name.unwrap_or_default(),
+            root: root.clone(),
+            bound,
+            params,
+            open,
+            layers,
+        };
         let fields = self.reader.fields(root.get("params"));
         for ((name, field), entry) in fields.0.iter().zip(self.reader.entries(root.get("params"))) {
             let supplied = given.shift_remove(name);

@@ -12,7 +12,7 @@ use crate::{
     yaml::{Entry, Node},
 };
 
-pub(super) const KEYS: [&str; 10] = [
+pub(super) const KEYS: [&str; 11] = [
     "name",
     "description",
     "input",
@@ -23,6 +23,7 @@ pub(super) const KEYS: [&str; 10] = [
     "output",
     "triggers",
     "limits",
+    "rules",
 ];
 
 const SENDERS: [(&str, Senders); 4] = [
@@ -98,7 +99,14 @@ impl Builder<'_, '_> {
         };
         let (model, thinking, instructions) =
             (option("model"), option("thinking"), option("instructions"));
-        Agent { runner, access: access.unwrap_or_default(), model, thinking, instructions }
+        Agent {
+            runner,
+            access: access.unwrap_or_default(),
+            model,
+            thinking,
+            instructions,
+            menu: Default::default(),
+        }
     }
 }
 

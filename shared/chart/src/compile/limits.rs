@@ -26,9 +26,11 @@ impl Builder<'_, '_> {
         });
         let whole = |number: Option<f64>| number.map(|number| number as u64);
         let limits = &mut self.chart.limits;
-        (limits.run.dollars, limits.run.tokens, limits.run.turns) =
-            (dollars, whole(tokens), whole(turns));
-        (limits.dollars_per_day, limits.concurrent_runs) =
-            (dollars_per_day, whole(concurrent_runs));
+        // A file that extends another keeps those that it does not give.
+        limits.run.dollars = dollars.or(limits.run.dollars);
+        limits.run.tokens = whole(tokens).or(limits.run.tokens);
+        limits.run.turns = whole(turns).or(limits.run.turns);
+        limits.dollars_per_day = dollars_per_day.or(limits.dollars_per_day);
+        limits.concurrent_runs = whole(concurrent_runs).or(limits.concurrent_runs);
     }
 }

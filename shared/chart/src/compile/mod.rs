@@ -11,6 +11,7 @@ mod invocations;
 mod limits;
 mod policy;
 mod reader;
+mod rules;
 mod states;
 mod steps;
 mod transitions;
@@ -32,6 +33,7 @@ use crate::{
     Chart, ChartId, Definition, Fields, Mistakes, StateId,
     chart::{Site, Stage, Trigger},
     expression::{Expression, Scope, Template},
+    schema::Vocabulary,
     yaml::Node,
 };
 
@@ -85,6 +87,16 @@ pub(crate) fn params(bundle: Bundle, read: &Read) -> Result<Vec<Param>, Mistakes
     Ok(resolved.map(|resolved| resolved.params).unwrap_or_default())
 }
 
+pub(crate) fn vocabulary(bundle: Bundle) -> Result<Vocabulary, Mistakes> {
+    let mut compiler = Compiler::new(bundle, &|_| Err("it is not in the bundle".to_owned()));
+    compiler.reader.vocabulary = Some(Vocabulary::new());
+    if let Some(resolved) = compiler.resolve_main() {
+        compiler.build(resolved, None);
+    }
+    Mistakes::unless_empty(compiler.reader.mistakes)?;
+    Ok(compiler.reader.vocabulary.unwrap_or_default())
+}
+
 impl<'a> Compiler<'a> {
     fn new(given: Bundle, read: &'a Read<'a>) -> Self {
         let used = Bundle {
@@ -108,7 +120,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn build(&mut self, resolved: Resolved, used_by: Option<(ChartId, StateId)>) -> ChartId {
-        let Resolved { name, root, bound, .. } = resolved;
+        let Resolved { name, root, bound, layers, .. } = resolved;
         let id = ChartId(self.charts.len());
         self.charts.push(None);
         self.built += 1;
@@ -119,6 +131,7 @@ impl<'a> Compiler<'a> {
             triggers: Vec::new(),
             limits: Default::default(),
             steps: IndexMap::new(),
+            rules: Vec::new(),
             params: values_of(&bound),
             context: Vec::new(),
             agents: IndexMap::new(),
@@ -133,6 +146,12 @@ impl<'a> Compiler<'a> {
         builder.header(&root);
         builder.states(&root);
         builder.triggers(&root);
+        builder.rules(&root);
+        for (layer, bound) in layers {
+            builder.bound = bound;
+            builder.limits(&layer);
+            builder.rules(&layer);
+        }
         builder.note_reads();
         self.charts[id.0] = Some(builder.chart);
         self.stack.pop();

@@ -6,6 +6,7 @@ use sprag_protocol::api::Mistake;
 use crate::{
     expression::Template,
     fields::kind_of,
+    schema::Vocabulary,
     source::Position,
     unknown,
     yaml::{Entry, Node, Shape},
@@ -16,6 +17,8 @@ const MOST_MISTAKES: usize = 100;
 #[derive(Default)]
 pub(super) struct Reader {
     pub mistakes: Vec<Mistake>,
+    /// Where this is present, it collects the keys that each kind of map can have.
+    pub vocabulary: Option<Vocabulary>,
 }
 
 impl Reader {
@@ -51,8 +54,20 @@ impl Reader {
         &[]
     }
 
-    /// Requires a map whose keys are among `known`.
+    /// Requires a map whose keys are among `known`, which are the language's.
     pub fn keys(&mut self, node: &Node, known: &[&str]) {
+        self.note_keys(known);
+        self.names(node, known);
+    }
+
+    pub fn note_keys(&mut self, known: &[&str]) {
+        if let Some(vocabulary) = &mut self.vocabulary {
+            vocabulary.insert(known.iter().map(|key| key.to_string()).collect());
+        }
+    }
+
+    /// Requires a map whose keys are among `known`.
+    pub fn names(&mut self, node: &Node, known: &[&str]) {
         for entry in self.entries(Some(node)) {
             if !known.contains(&entry.key.as_str()) {
                 self.unknown(&entry.at, "field", &entry.key, known);

@@ -159,7 +159,9 @@ impl Builder<'_, '_> {
     }
 
     pub fn ends_on(&mut self, step: StateId, event: &str) {
+        let at = self.chart[step].at.clone();
         self.chart.states[step.0].transitions.push(Transition {
+            at,
             source: step,
             trigger: Trigger::Event(event.to_owned()),
             guard: None,

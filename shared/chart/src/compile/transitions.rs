@@ -72,6 +72,7 @@ impl Builder<'_, '_> {
             let target = if node.is_map() { node.get("target") } else { Some(node) };
             let base = self.chart[source].parent.unwrap_or(source);
             let transition = Transition {
+                at: node.at.clone(),
                 source,
                 trigger: trigger.clone(),
                 guard: node.get("guard").and_then(|guard| self.guard(guard, &site)),

@@ -83,6 +83,26 @@ impl Template {
         Self { at: at.clone(), form: Form::Literal(value) }
     }
 
+    pub fn is_null(&self) -> bool {
+        matches!(self.form, Form::Literal(Value::Null))
+    }
+
+    /// Its items, if it is written as a list.
+    pub fn items(&self) -> Option<&[Self]> {
+        match &self.form {
+            Form::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// Its text, if no expression is in it.
+    pub fn text(&self) -> Option<&str> {
+        match &self.form {
+            Form::Literal(value) => value.as_str(),
+            _ => None,
+        }
+    }
+
     pub fn expressions(&self) -> Vec<&Arc<Expression>> {
         match &self.form {
             Form::Literal(_) => Vec::new(),

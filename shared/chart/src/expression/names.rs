@@ -4,6 +4,9 @@
 
 use minijinja::machinery::{self, CodeGenerator, Instruction, Token};
 
+const MOST_WORDS: usize = 400;
+const MOST_BRANCHES: usize = 100;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Name {
     Path(Path),
@@ -41,7 +44,30 @@ impl Path {
     }
 }
 
+/// MiniJinja limits how deep brackets go, but not chains such as `a + b + c` or `elif`s, whose
+/// trees it walks by recursion. A long enough one would overflow the stack.
+fn require_shallow(template: &str) -> Result<(), minijinja::Error> {
+    let (mut words, mut branches) = (0, 0);
+    for (token, _) in machinery::tokenize(template, false, Default::default()).map_while(Result::ok)
+    {
+        match token {
+            Token::VariableStart | Token::BlockStart => words = 0,
+            Token::Ident("elif") => branches += 1,
+            Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Comma | Token::Colon => {}
+            _ => words += 1,
+        }
+        if words > MOST_WORDS || branches > MOST_BRANCHES {
+            let why = format!(
+                "it has more than {MOST_WORDS} names and operators, or {MOST_BRANCHES} `elif`s"
+            );
+            return Err(minijinja::Error::new(minijinja::ErrorKind::SyntaxError, why));
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn of(template: &str) -> Result<Vec<Name>, minijinja::Error> {
+    require_shallow(template)?;
     let mut generator = CodeGenerator::new("", template);
     generator.compile_stmt(&machinery::parse(template, "", Default::default())?);
     let (compiled, _) = generator.finish();

@@ -1,5 +1,6 @@
 //! What an expression can see. Only the parts that it names are converted, or loaded.
 
+use indexmap::IndexSet;
 use minijinja::{Error, ErrorKind, Value, value::Serde};
 use serde_json::json;
 use sprag_protocol::Object;
@@ -148,7 +149,11 @@ impl Running<'_> {
 
     fn steps(&self, expression: &Expression) -> Result<Value, Halt> {
         let mut steps = Vec::new();
-        for name in self.chart.steps.keys() {
+        let all = &self.chart.steps;
+        let paths = || expression.paths().filter(|path| path.root() == "steps");
+        let named: Option<IndexSet<_>> =
+            paths().map(|path| Some(all.get_key_value(path.field()?)?.0)).collect();
+        for name in named.unwrap_or_else(|| all.keys().collect()) {
             let reads = |field| expression.paths().any(|path| path.touches_step(name, field));
             let listed = |one: &Name| matches!(one, Name::Path(path) if path.touches_step(name, "executions"));
             let ran = self.machine.ran(self.place.instance, name);

@@ -28,6 +28,9 @@ impl Step<'_> {
             self.machine.instance_mut(near.instance).active.remove(state);
         }
         for Selected { transition, .. } in selected {
+            if let Some(taken) = &mut self.values.taken {
+                taken.note(self.machine.instance(near.instance).chart, chart, transition);
+            }
             self.perform(near.with(transition.source), &transition.actions, event)?;
         }
         // Only now, so that a transition's actions still see the workspace and the turn it leaves.
@@ -106,7 +109,7 @@ impl Step<'_> {
 }
 
 impl Instance {
-    fn record_history(&mut self, chart: &Chart, exit_set: &BTreeSet<StateId>) {
+    pub(crate) fn record_history(&mut self, chart: &Chart, exit_set: &BTreeSet<StateId>) {
         for state in exit_set {
             for history in &chart[*state].histories {
                 let deep = matches!(chart[*history].kind, Kind::History { deep: true, .. });
@@ -124,7 +127,7 @@ impl Instance {
 
     /// Adds `targets` and their ancestors below `domain`, then the default descendants of
     /// everything there, so that what is inside `domain` is a legal configuration.
-    pub(super) fn add_entries(
+    pub(crate) fn add_entries(
         &self,
         chart: &Chart,
         targets: &[StateId],
@@ -152,7 +155,7 @@ impl Instance {
         }
     }
 
-    fn is_in_final_state(&self, chart: &Chart, state: StateId) -> bool {
+    pub(crate) fn is_in_final_state(&self, chart: &Chart, state: StateId) -> bool {
         match chart[state].kind {
             Kind::Parallel => {
                 chart[state].children.iter().all(|region| self.is_in_final_state(chart, *region))

@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use sprag_protocol::{InvocationId, RunId, Time, WorkspaceId, api::LocalOptions, github::Subject};
 
 use self::flow::{Item, Records};
+pub(crate) use self::select::{Selected, remove_conflicts};
 pub use self::{
     invocation::{Invocation, Progress},
     step::{Arrival, Step},
@@ -108,6 +109,11 @@ impl Instance {
     fn new(id: InvocationId, chart: ChartId, parent: Option<Place>) -> Self {
         let (input, context, active, history, steps, item) = Default::default();
         Self { id, chart, parent, input, context, active, history, steps, item }
+    }
+
+    /// One that is nothing but a configuration.
+    pub fn bare(active: BTreeSet<StateId>, history: Vec<(StateId, Vec<StateId>)>) -> Self {
+        Self { active, history, ..Self::new(Place::ROOT.instance, ChartId(0), None) }
     }
 
     /// Its outermost state.

@@ -137,15 +137,15 @@ impl Machine {
     ) -> Result<Vec<&'d str>, Halt> {
         let (instance, chart) = (self.instance(sender.instance), self.chart(definition, sender));
         let mut allowed = Vec::new();
-        for name in chart.event_names(sender.state) {
+        for name in chart.events_in(sender.state, instance.active.iter().copied()) {
             let transitions = instance.active.iter().flat_map(|state| &chart[*state].transitions);
             for transition in transitions
                 .filter(|t| t.trigger.matches(name) && chart.may_send(sender.state, stamp, name, t))
             {
                 let event =
-                    Event { name: name.clone(), sender: stamp.to_owned(), data: Record::new() };
+                    Event { name: name.to_owned(), sender: stamp.to_owned(), data: Record::new() };
                 if self.may_pass(definition, values, sender, transition, &event)? {
-                    allowed.push(name.as_str());
+                    allowed.push(name);
                     break;
                 }
             }

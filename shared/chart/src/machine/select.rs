@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// A transition that will be taken.
-pub(super) struct Selected<'d> {
+pub(crate) struct Selected<'d> {
     pub transition: &'d Transition,
     /// The state within which it exits and enters. One without a target has none.
     pub domain: Option<StateId>,
@@ -111,7 +111,7 @@ impl<'d> Selector<'d, '_> {
 }
 
 /// Of two transitions that would exit the same state, a descendant's wins, and else the earlier.
-fn remove_conflicts<'d>(
+pub(crate) fn remove_conflicts<'d>(
     chart: &Chart,
     enabled: impl Iterator<Item = Selected<'d>>,
 ) -> Vec<Selected<'d>> {
@@ -136,7 +136,7 @@ fn remove_conflicts<'d>(
 impl Instance {
     /// SCXML's `getTransitionDomain`, except that a transition which stays within its own state
     /// does not leave it unless it says `reenter`.
-    pub(super) fn domain(&self, chart: &Chart, transition: &Transition) -> Option<StateId> {
+    pub(crate) fn domain(&self, chart: &Chart, transition: &Transition) -> Option<StateId> {
         let Transition { source, targets, reenter, .. } = transition;
         if targets.is_empty() {
             return None;

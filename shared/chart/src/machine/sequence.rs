@@ -138,13 +138,13 @@ impl Step<'_> {
                 return Ok(());
             }
         };
-        let next = self.state(holder).steps.iter().find(|step| **step > place.state);
+        let next = self.state(holder).step_after(place.state);
         match (self.state(holder).control(), next) {
             (Some(Control::Parallel { .. }), _) => {
                 self.machine.flow(holder).branches.insert(name.clone(), output);
                 return self.join(holder);
             }
-            (_, Some(next)) => return self.enter_step(holder, *next),
+            (_, Some(next)) => return self.enter_step(holder, next),
             (Some(Control::While { .. }), None) => {
                 let flow = self.machine.flow(holder);
                 (flow.at, flow.count) = (None, flow.count + 1);

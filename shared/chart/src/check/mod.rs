@@ -1,7 +1,10 @@
 //! Mistakes that do not stop a chart from compiling, but would fail or strand a run.
 
+mod scripts;
+
 use sprag_protocol::api::Mistake;
 
+pub(crate) use self::scripts::scripts;
 use crate::{
     Chart, Definition, Invoke, State, StateId,
     chart::{Action, BUILT_IN, Site, Stage, Trigger},
