@@ -6,6 +6,8 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use sprag_protocol::Object;
 
+use crate::workflow::text;
+
 #[derive(Clone, Debug)]
 pub struct Pair {
     pub name: String,
@@ -63,12 +65,12 @@ pub fn value_of(text: String, schema: &Value) -> Value {
     }
 }
 
-/// A file's text, the same whether or not Windows saved it.
-fn read(path: &str) -> std::io::Result<String> {
+/// A file's text, the same whichever system saved it.
+fn read(path: &str) -> anyhow::Result<String> {
     let text = if path == "-" {
-        std::io::read_to_string(std::io::stdin())
+        text::read(std::io::stdin())
     } else {
-        std::fs::read_to_string(path)
-    }?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        text::read(std::fs::File::open(path)?)
+    };
+    Ok(text.map_err(anyhow::Error::msg)?.replace("\r\n", "\n"))
 }

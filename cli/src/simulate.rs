@@ -6,7 +6,8 @@ use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sprag_chart::{
-    Arrival, Definition, End, Event, Halt, Invoke, Machine, Mistakes, Origin, Step, Values, unknown,
+    Arrival, Definition, End, Event, Halt, Invoke, Machine, Mistakes, Origin, Place, Step, Values,
+    unknown,
 };
 use sprag_protocol::{Object, Time};
 
@@ -18,6 +19,7 @@ use crate::{
 
 /// Stands for every commit, since nothing is checked out.
 const COMMIT: &str = "0000000000000000000000000000000000000000";
+const SENDER: &str = "simulate";
 const MOST_TIMERS: u32 = 1_000_000;
 
 #[derive(Deserialize)]
@@ -25,6 +27,7 @@ const MOST_TIMERS: u32 = 1_000_000;
 struct Line {
     event: Option<String>,
     data: Option<Object>,
+    at: Option<String>,
     advance: Option<String>,
     done: Option<String>,
     #[serde(default)]
@@ -78,7 +81,9 @@ pub fn simulate(file: &str, input: &[Pair], params: &[Pair]) -> anyhow::Result<E
 impl Simulation {
     fn take(&mut self, line: Line) -> anyhow::Result<()> {
         match (line.event, line.advance, line.done, line.error) {
-            (Some(event), None, None, None) => self.send(event, line.data.unwrap_or_default()),
+            (Some(event), None, None, None) => {
+                self.send(event, line.data.unwrap_or_default(), line.at)
+            }
             (None, Some(length), None, None) => {
                 let length = humantime::parse_duration(&length)
                     .ok()
@@ -102,24 +107,47 @@ impl Simulation {
         }
     }
 
-    /// Offers an event to each instance that declares it, innermost first, until one takes it.
-    fn send(&mut self, name: String, data: Object) -> anyhow::Result<()> {
+    /// The agents and gates that can send an event now, or only the one `at` this path.
+    fn senders(&self, name: &str, at: Option<&str>) -> anyhow::Result<Vec<Place>> {
+        let (machine, definition) = (&self.machine, &self.definition);
+        let mut senders = Vec::new();
+        for place in machine.invocations.iter().map(|one| one.place) {
+            let state = machine.state(definition, place);
+            let wanted = at.map_or(state.is_step(), |path| machine.path(definition, place) == path);
+            if wanted && machine.allowed(definition, &self.values, place, SENDER)?.contains(&name) {
+                senders.push(place);
+            }
+        }
+        if let Some(path) = at.filter(|_| senders.is_empty()) {
+            bail!("no agent or gate at `{path}` can send `{name}` now");
+        }
+        Ok(senders)
+    }
+
+    /// Sends an event from the first step that it can end. With none, offers it to each instance
+    /// that declares it, innermost first, until one takes it.
+    fn send(&mut self, name: String, data: Object, at: Option<String>) -> anyhow::Result<()> {
+        let sender = self.senders(&name, at.as_deref())?.first().copied();
         let mut arrivals = Vec::new();
-        for place in self.machine.instances() {
-            let data = match self.machine.chart(&self.definition, place).events.get(&name) {
-                Some(declared) => declared
-                    .data
-                    .admit(data.clone())
-                    .map_err(|why| anyhow!("bad data for `{name}`: {why}"))?,
-                None if sprag_chart::BUILT_IN.iter().any(|(own, _)| *own == name) => data.clone(),
-                None => continue,
-            };
+        for place in sender.map_or_else(|| self.machine.instances().collect(), |one| vec![one]) {
+            let data =
+                match self.machine.chart(&self.definition, place).declared(place.state, &name) {
+                    Some(declared) => declared
+                        .data
+                        .admit(data.clone())
+                        .map_err(|why| anyhow!("bad data for `{name}`: {why}"))?,
+                    None if sprag_chart::BUILT_IN.iter().any(|(own, _)| *own == name) => {
+                        data.clone()
+                    }
+                    None => continue,
+                };
             let mut data = self.values.record(data)?;
             data.insert("commit".into(), self.values.encode(&COMMIT)?);
-            arrivals.push(Arrival::Simulated(
-                place,
-                Event { name: name.clone(), sender: "simulate".into(), data },
-            ));
+            let event = Event { name: name.clone(), sender: SENDER.into(), data };
+            arrivals.push(match sender {
+                Some(_) => Arrival::Sent(place, event),
+                None => Arrival::Simulated(place, event),
+            });
         }
         if arrivals.is_empty() {
             bail!(unknown("event", &name, self.definition.root().events.keys()));

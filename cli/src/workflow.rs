@@ -1,9 +1,12 @@
-//! Reading workflow files; `check` and `push`.
+//! Reading workflow files, and `push`.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+pub mod check;
+pub mod init;
+pub mod replay;
+pub mod scenario;
+pub mod text;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
@@ -11,7 +14,7 @@ use sprag_chart::{Definition, Mistakes, Param, shipped};
 use sprag_client::{Call, Method};
 use sprag_protocol::{
     Object,
-    api::{self, BUNDLE_TYPE, Bundle, MAX_BODY, Mistake},
+    api::{self, BUNDLE_TYPE, Bundle, Mistake},
 };
 
 use crate::{
@@ -32,14 +35,7 @@ pub fn is_file(reference: &str) -> bool {
 }
 
 fn read(path: &Path) -> Result<String, String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path).map_err(|why| why.to_string())?;
-    file.take(MAX_BODY as u64 + 1).read_to_end(&mut bytes).map_err(|why| why.to_string())?;
-    if bytes.len() > MAX_BODY {
-        return Err(format!("it is larger than the limit of {} MiB", MAX_BODY >> 20));
-    }
-    String::from_utf8(bytes).map_err(|why| format!("it is not UTF-8 ({why}); save it as UTF-8"))
+    text::read(std::fs::File::open(path).map_err(|why| why.to_string())?)
 }
 
 impl Source {
@@ -108,45 +104,6 @@ pub fn upload(method: Method, path: String, definition: &Definition) -> Call {
     )
 }
 
-pub fn check(files: &[String], params: &[Pair], json: bool) -> ExitCode {
-    let mut all_sound = true;
-    for file in files {
-        let checked = Source::open(file).and_then(|source| {
-            let definition = source.compile(source.typed(params)?)?;
-            Ok(definition.check().map_err(|found| source.located(found))?)
-        });
-        all_sound &= checked.is_ok();
-        match checked.map_err(anyhow::Error::downcast::<Mistakes>) {
-            Ok(()) if json => print::json(&json!({ "file": file, "problems": [] })),
-            Ok(()) => say!("{file}: ok"),
-            Err(Ok(mistakes)) if json => {
-                print::json(&json!({ "file": file, "problems": mistakes.0 }))
-            }
-            Err(Ok(mistakes)) => mistakes
-                .0
-                .iter()
-                .for_each(|mistake| tell!("{mistake}{}", excerpt(mistake).unwrap_or_default())),
-            Err(Err(error)) => tell!("error: {error:#}"),
-        }
-    }
-    print::exit_code(all_sound)
-}
-
-/// The line that a mistake is on, with a mark under its column.
-fn excerpt(mistake: &Mistake) -> Option<String> {
-    let text = read(Path::new(&mistake.file)).ok()?;
-    let line = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .nth(mistake.line as usize - 1)
-        .filter(|line| line.len() <= 200)?;
-    Some(format!(
-        "\n    {line}\n    {:>column$}",
-        "^",
-        column = (mistake.column as usize).min(line.len() + 1)
-    ))
-}
-
 /// Pushes nothing unless every file is fit to run.
 pub async fn push(
     deployment: &Deployment,
@@ -164,6 +121,7 @@ pub async fn push(
                 definition.root().name
             );
         }
+        check::warn(&source.located(Mistakes(definition.examine().warnings)).0);
         definitions.push(definition);
     }
     for definition in definitions {

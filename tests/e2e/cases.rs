@@ -28,3 +28,16 @@ async fn every_public_scxml_case_passes_through_simulate() {
     }
     assert!(!cases.is_empty());
 }
+
+#[tokio::test]
+#[ignore = "needs the outside test data; run .ci/run cases"]
+async fn the_outside_workflows_pass_check_with_no_warning() {
+    let lab = Lab::new();
+    for file in [
+        "cases/workflows/held-answers.yaml",
+        "cases/workflows/poll-until-ready.yaml",
+        "peers/review-loop.yaml",
+    ] {
+        lab.sprag(&["check", "--strict", outside(file).to_str().unwrap()]).await.ok();
+    }
+}

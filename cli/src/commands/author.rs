@@ -1,22 +1,58 @@
 //! Commands for writing workflows.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::Subcommand;
+use clap::{Subcommand, ValueEnum};
 
 use crate::{
     args::{Globals, Input, Params},
-    look, simulate, workflow,
+    look, simulate,
+    workflow::{self, Source, check, init, replay, scenario},
 };
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Show every step of a run
-    History { run: String },
-    /// Find the mistakes in workflow files
+    History {
+        run: String,
+        /// Take every step again, and confirm that it gives the same result
+        #[arg(long, conflicts_with = "as_test")]
+        verify: bool,
+        /// Show the run as it was after this step
+        #[arg(long, value_name = "STEP", value_parser = clap::value_parser!(u64).range(1..))]
+        at: Option<u64>,
+        /// Print the run as a scenario for `sprag test`
+        #[arg(long)]
+        as_test: bool,
+    },
+    /// Write a first workflow, with a scenario and a schema for editors
+    Init {
+        #[arg(default_value = "hello")]
+        name: String,
+    },
+    /// Print the JSON Schema of a workflow file
+    Schema,
+    /// Draw a workflow's chart
+    Graph {
+        file: String,
+        #[arg(long, value_enum, default_value = "mermaid")]
+        format: Format,
+        #[command(flatten)]
+        params: Params,
+    },
+    /// Run the scenarios in *.test.yaml files, and list the transitions that none takes
+    Test {
+        /// Folders, scenario files, or workflows with scenarios beside them
+        #[arg(default_value = ".", value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Find the mistakes in workflow files, and prove their rules
     Check {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<String>,
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
         #[command(flatten)]
         params: Params,
     },
@@ -40,14 +76,35 @@ pub enum Command {
     },
 }
 
+#[derive(Clone, ValueEnum)]
+pub enum Format {
+    Mermaid,
+    Svg,
+}
+
 impl Command {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         match self {
-            Self::History { run } => {
+            Self::History { run, verify: false, at: None, as_test: false } => {
                 look::history(&globals.deployment()?, &run, globals.json).await?
             }
-            Self::Check { files, params } => {
-                return Ok(workflow::check(&files, &params.pairs, globals.json));
+            Self::History { run, verify, at, as_test } => {
+                let wanted = replay::Wanted { verify, at, as_test, json: globals.json };
+                replay::replay(&globals.deployment()?, &run, wanted).await?
+            }
+            Self::Init { name } => init::init(&name)?,
+            Self::Schema => say!("{}", sprag_chart::schema::TEXT.trim_end()),
+            Self::Graph { file, format, params } => {
+                let source = Source::open(&file)?;
+                let definition = source.compile(source.typed(&params.pairs)?)?;
+                match format {
+                    Format::Mermaid => say!("{}", definition.mermaid()),
+                    Format::Svg => say!("{}", definition.svg_file(&[])),
+                }
+            }
+            Self::Test { paths } => return scenario::test(&paths, globals.json),
+            Self::Check { files, strict, params } => {
+                return Ok(check::check(&files, &params.pairs, strict, globals.json));
             }
             Self::Simulate { file, input, params } => {
                 return simulate::simulate(&file, &input.pairs, &params.pairs);

@@ -144,7 +144,7 @@ impl Move<'_, '_> {
             }
             (_, Some(next)) => self.enter_step(next),
             (Some(Control::While { .. }), None) => {
-                drop(self.world.marks.remove(&(holder, Mark::Begun)))
+                self.world.marks.remove(&(holder, Mark::Begun));
             }
             _ => self.succeed(holder),
         }
