@@ -72,5 +72,6 @@ fn read(path: &str) -> anyhow::Result<String> {
     } else {
         text::read(std::fs::File::open(path)?)
     };
-    Ok(text.map_err(anyhow::Error::msg)?.replace("\r\n", "\n"))
+    let text = text.map_err(anyhow::Error::msg)?;
+    Ok(text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n"))
 }

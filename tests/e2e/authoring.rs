@@ -151,7 +151,8 @@ context:
         "block": "one\ntwo\n",
         "given": "é\nü\n",
     });
-    let ways: [fn(&str) -> Vec<u8>; 4] = [
+    let ways: [fn(&str) -> Vec<u8>; 5] = [
+        |text| text.replace('\n', "\r").into(),
         |text| text.into(),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -165,4 +166,6 @@ context:
     }
     std::fs::write(lab.write("text.txt", ""), b"one\ncaf\xe9").unwrap();
     lab.feed(&arguments, "").await.fails("line 2 is not UTF-8 text");
+    lab.write("saved.yaml", &workflow.replacen(' ', "\u{a0}", 1));
+    lab.feed(&arguments, "").await.fails("line 1 has a no-break space");
 }

@@ -48,9 +48,21 @@ pub(crate) fn parse(name: &str, text: &str) -> Result<Node, Mistake> {
         Ok(raw) => Ok(locate(raw, &source)),
         Err(error) => {
             let at = position(error.location().unwrap_or(Location::UNKNOWN), &source);
-            Err(at.mistake(format!("bad YAML: {}", UserMessageFormatter.format_message(&error))))
+            let cause = UserMessageFormatter.format_message(&error);
+            Err(at.mistake(format!("bad YAML: {cause}{}", pasted(&source.text, at.line))))
         }
     }
+}
+
+/// What pasting leaves behind at or before `line`, which the parser's own words do not point to.
+fn pasted(text: &str, line: u32) -> String {
+    let before = || (1..=line).zip(text.lines());
+    if let Some((line, _)) = before().find(|(_, text)| text.starts_with("```")) {
+        return format!("; remove the Markdown fence on line {line}");
+    }
+    let spaced = before().filter(|(_, text)| text.contains('\u{a0}')).last();
+    let hint = |(line, _)| format!("; line {line} has a no-break space, which YAML reads as text");
+    spaced.map(hint).unwrap_or_default()
 }
 
 /// Reads one value as a workflow file would write it.

@@ -9,7 +9,7 @@ use sprag_run::{Input, Known, step};
 use crate::support::{Lab, SPRAG};
 
 const TIMES: usize = 11;
-const STEPS: u64 = 2000;
+const STEPS: u64 = 1000;
 
 /// A ring of gates, each with an event and a guard of its own.
 fn ring(states: usize) -> String {
@@ -25,13 +25,13 @@ fn ring(states: usize) -> String {
     )
 }
 
-fn median(mut measure: impl FnMut()) -> f64 {
-    let once = |_| {
-        let began = Instant::now();
-        measure();
-        began.elapsed().as_secs_f64()
-    };
-    let mut times: Vec<_> = (0..TIMES).map(once).collect();
+fn seconds(work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    began.elapsed().as_secs_f64()
+}
+
+fn median(mut times: [f64; TIMES]) -> f64 {
     times.sort_by(f64::total_cmp);
     times[TIMES / 2]
 }
@@ -44,17 +44,11 @@ fn check() {
     let large = lab.write("ring.yaml", &ring(1000)).display().to_string();
     let files = shipped::WORKFLOWS.map(|(name, _)| (name, name));
     for (name, file) in files.into_iter().chain([("1000 states", large.as_str())]) {
-        let seconds = median(|| {
-            assert!(
-                Command::new(&sprag)
-                    .args(["check", "--strict", file])
-                    .output()
-                    .unwrap()
-                    .status
-                    .success()
-            );
-        });
-        println!("check {name}: {:.1} ms", seconds * 1e3);
+        let check = || {
+            let output = Command::new(&sprag).args(["check", "--strict", file]).output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+        };
+        println!("check {name}: {:.1} ms", median([(); TIMES].map(|()| seconds(check))) * 1e3);
     }
 }
 
@@ -85,11 +79,14 @@ fn go_round(definition: &Definition, states: u64) {
 #[test]
 #[ignore = "a benchmark; run tests/bench/run"]
 fn step_by_chart_size() {
-    let [small, large] = [5, 1000].map(|states| {
-        let definition = Definition::compile(&Bundle::of("ring.yaml", &ring(states))).unwrap();
-        let each = median(|| go_round(&definition, states as u64)) / STEPS as f64;
-        println!("step on {states} states: {:.1} us", each * 1e6);
-        each
-    });
+    let sizes = [5, 1000];
+    let charts =
+        sizes.map(|size| Definition::compile(&Bundle::of("ring.yaml", &ring(size))).unwrap());
+    // In turn, so that a busy moment falls on both.
+    let times =
+        [(); TIMES].map(|()| [0, 1].map(|n| seconds(|| go_round(&charts[n], sizes[n] as u64))));
+    let [small, large] = [0, 1].map(|n| median(times.map(|pair| pair[n])) / STEPS as f64);
+    println!("step on 5 states: {:.1} us", small * 1e6);
+    println!("step on 1000 states: {:.1} us", large * 1e6);
     println!("step on 1000 states against 5: {:.2} times", large / small);
 }
