@@ -45,6 +45,8 @@ enum Form {
 #[derive(Debug)]
 pub(crate) struct Expression {
     pub at: Position,
+    /// As written, without the braces of a sole `{{ ... }}`.
+    pub source: String,
     pub names: Vec<Name>,
     program: Program,
 }
@@ -79,6 +81,26 @@ impl Template {
 
     pub fn literal(at: &Position, value: Value) -> Self {
         Self { at: at.clone(), form: Form::Literal(value) }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.form, Form::Literal(Value::Null))
+    }
+
+    /// Its items, if it is written as a list.
+    pub fn items(&self) -> Option<&[Self]> {
+        match &self.form {
+            Form::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// Its text, if no expression is in it.
+    pub fn text(&self) -> Option<&str> {
+        match &self.form {
+            Form::Literal(value) => value.as_str(),
+            _ => None,
+        }
     }
 
     pub fn expressions(&self) -> Vec<&Arc<Expression>> {
@@ -124,7 +146,7 @@ impl Expression {
         }
         let compiled = engine::shared().compile_expression_owned(format!("({source})"));
         let program = Program::Bare(compiled.map_err(|error| syntax(&error, at))?);
-        Ok(Self { at: at.clone(), names, program })
+        Ok(Self { at: at.clone(), source: source.trim().to_owned(), names, program })
     }
 
     fn text(source: &str, at: &Position) -> Result<Self, Mistake> {
@@ -136,7 +158,12 @@ impl Expression {
         environment
             .add_template_owned("", source.to_owned())
             .map_err(|error| syntax(&error, at))?;
-        Ok(Self { at: at.clone(), names, program: Program::Text(environment) })
+        Ok(Self {
+            at: at.clone(),
+            source: source.trim().to_owned(),
+            names,
+            program: Program::Text(environment),
+        })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
