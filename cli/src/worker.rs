@@ -27,6 +27,10 @@ use crate::{
 const LATER: i32 = 75;
 const USUAL_DELAY_SECONDS: u32 = 30;
 
+/// The least time between polls that find nothing, which a deployment on AWS answers at once.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
 fn is_passing(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(sprag_client::Error::is_passing)
 }
@@ -40,23 +44,34 @@ pub async fn serve(deployment: &Deployment, options: &Worker) -> anyhow::Result<
         format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     let (mut terminate, mut working) = (signal(SignalKind::terminate())?, FuturesUnordered::new());
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let poll = |most: usize| {
+    let poll = |most: usize, pause: Duration| {
         let call = Call::post(
             &path,
             &Poll { worker: Some(name.clone()), most: Some(most as u8), wait: 20.0 },
         );
-        Box::pin(deployment.send::<Page<Task>>(call))
+        Box::pin(async move {
+            let next = tokio::time::Instant::now() + pause;
+            let page = deployment.send::<Page<Task>>(call).await?;
+            if page.items.is_empty() {
+                tokio::time::sleep_until(next).await;
+            }
+            anyhow::Ok(page)
+        })
     };
-    let mut polling = FuturesUnordered::new();
+    let (mut polling, mut pause) = (FuturesUnordered::new(), FIRST_PAUSE);
     tell!("Waiting for tasks on {}.", options.queue);
     loop {
         let room = usize::from(options.concurrency) - working.len();
         if room > 0 && polling.is_empty() {
-            polling.push(poll(room));
+            polling.push(poll(room, pause));
         }
         tokio::select! {
             Some(polled) = polling.next() => match polled {
-                Ok(page) => working.extend(page.items.into_iter().map(|task| work(deployment, &path, &options.argv, task, ending.subscribe()))),
+                Ok(page) if page.items.is_empty() => pause = LONGEST_PAUSE.min(pause * 2),
+                Ok(page) => {
+                    pause = FIRST_PAUSE;
+                    working.extend(page.items.into_iter().map(|task| work(deployment, &path, &options.argv, task, ending.subscribe())));
+                }
                 Err(error) if is_passing(&error) => tell!("Waiting for the deployment: {error}"),
                 Err(error) => return Err(error),
             },

@@ -99,6 +99,9 @@ async fn a_task_times_out_fails_is_retried_or_is_completed_by_hand() {
         2,
         "the first step is not repeated"
     );
+    let watched = lab.sprag(&["watch", &run, "--json"]).await.ok().to_string();
+    let cached: Vec<_> = watched.lines().filter(|line| line.contains(r#""cached""#)).collect();
+    assert!(matches!(cached[..], [line] if line.contains("first")), "{watched}");
     assert_eq!(lab.sprag(&["queue", "unmanned", "--json"]).await.json()["waiting"], json!([]));
     lab.sprag(&["retry", &run]).await.fails("only a failed run can be retried");
 }

@@ -36,13 +36,6 @@ pub struct Function {
     log: Log,
 }
 
-/// A service whose keys are read once, for a function that runs its own loop.
-pub async fn service() -> Result<Service, Error> {
-    let function = Function::from_env()?;
-    function.keys.refresh(Holds::AdminTokenToo).await?;
-    Ok(function.service)
-}
-
 fn optional(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -13,7 +13,7 @@ use sprag_run::{Input, Known, Ticket, WorkerInput};
 use sprag_store::Span;
 use tokio::time::Instant;
 
-use crate::{Error, Service, records::Held};
+use crate::{Alarm, Error, Service, records::Held};
 
 const SETTINGS: &str = "queues";
 const LARGEST_BATCH: u8 = 32;
@@ -72,7 +72,9 @@ impl Service {
         poll: &Poll,
         token: &str,
     ) -> Result<Vec<Task>, Error> {
-        let wait = Duration::try_from_secs_f64(poll.wait.min(LONGEST_WAIT))
+        // A function is paid for while it waits, so there the worker does the waiting.
+        let longest = if matches!(self.parts.alarm, Alarm::Queue(_)) { 0.0 } else { LONGEST_WAIT };
+        let wait = Duration::try_from_secs_f64(poll.wait.min(longest))
             .map_err(|_| Error::invalid("`wait` is a number of seconds, from 0"))?;
         let by =
             poll.worker.as_ref().map_or(token.to_owned(), |worker| format!("{token}/{worker:.64}"));

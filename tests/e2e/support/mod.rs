@@ -87,10 +87,6 @@ pub async fn median_ms(times: usize, mut work: impl AsyncFnMut()) -> f64 {
     took[times / 2].as_secs_f64() * 1000.0
 }
 
-pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
 #[track_caller]
 pub fn says(text: impl ToString, words: &str) {
     let text = text.to_string();

@@ -52,8 +52,27 @@ impl Step<'_> {
             for (delay, length) in self.state(place).delays.iter().enumerate() {
                 self.machine.set_timer(place, delay, None, self.now + *length);
             }
+            self.tell_cached(place);
         }
         Ok(())
+    }
+
+    /// Tells watchers which of the steps at `place` keep their output and do not run again.
+    fn tell_cached(&mut self, place: Place) {
+        let Some(flow) = self.machine.invocation_at(place).and_then(|own| own.flow.as_deref())
+        else {
+            return;
+        };
+        let mut before = flow.at.is_some();
+        for step in self.state(place).steps.iter().map(|step| place.with(*step)) {
+            let Some(name) = self.state(step).step_name() else { continue };
+            before &= flow.at.as_deref() != Some(name);
+            let ran = self.machine.ran(place.instance, name).is_some_and(|ran| ran.output.is_some());
+            if ran && (before || flow.branches.contains_key(name)) {
+                let state = self.machine.path(self.definition, step);
+                self.feed.push(json!({ "type": "cached", "state": state }));
+            }
+        }
     }
 
     /// The machine as it would be saved, were nothing started from here on.
