@@ -70,6 +70,18 @@ async function refresh(list) {
   showTimes();
 }
 
+// Fills in a section that was too slow to wait for. If that fails, its link is still there.
+async function load(link) {
+  const section = link.closest("section");
+  const waiting = Object.assign(document.createElement("span"), { className: "hint" });
+  waiting.append("Replaying the run up to this step…");
+  link.replaceWith(waiting);
+  const text = await fetch(link.href).then((reply) => reply.text()).catch(() => "");
+  const fresh = parse(text).getElementById(section.id);
+  if (fresh) section.replaceWith(fresh);
+  else waiting.replaceWith(link);
+}
+
 document.addEventListener("submit", (event) => {
   if (!event.target.matches("[data-send]")) return;
   event.preventDefault();
@@ -93,5 +105,6 @@ function dress() {
 document.addEventListener("sprag:changed", dress);
 document.querySelector("#actual")?.addEventListener("change", showActiveState);
 dress();
+document.querySelectorAll("a[data-load]").forEach(load);
 setInterval(showTimes, 1000);
 for (const list of document.querySelectorAll("[data-refresh]")) setInterval(refresh, REFRESH_MS, list);

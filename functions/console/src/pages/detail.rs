@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 use sprag_service::Error;
 
-use super::{Page, step::Past};
+use super::{Page, step};
 use crate::{
     frame::{self, Tab},
     links,
@@ -85,7 +85,8 @@ pub async fn raw(viewer: Viewer, Path(name): Path<String>, Query(which): Query<W
             value.map_or_else(|| texts.pop().cloned().unwrap_or_default(), |value| pretty(value))
         }
         Which { step: Some(seq), .. } => {
-            let Past { step, context } = Past::of(&mut snapshot, seq).await?;
+            let step = step::entry(&mut snapshot, seq).await?;
+            let context = step::context(&viewer, &run, seq).await;
             pretty(&json!({ "step": step, "context": context.ok() }))
         }
         _ => pretty(&json!(run)),

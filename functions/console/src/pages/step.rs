@@ -1,7 +1,8 @@
 //! A run as it was after one of its steps.
 
-use axum::{extract::Path, http::StatusCode};
+use axum::{extract::{Path, Query}, http::StatusCode};
 use maud::html;
+use serde::Deserialize;
 use sprag_protocol::{Object, api};
 use sprag_service::{Error, Snapshot};
 
@@ -19,30 +20,44 @@ use crate::{
 
 const VALUES_ROOM: usize = 20 << 10;
 
-pub struct Past {
-    pub step: api::Step,
-    /// The history says where the run was even when its context cannot be worked out again.
-    pub context: Result<Object, Error>,
+/// An old context takes a replay from the first step. Past this one the page comes without it,
+/// and asks again.
+const SHORT_REPLAY: u64 = 200;
+
+pub async fn entry(snapshot: &mut Snapshot, seq: u64) -> Result<api::Step, Error> {
+    let last = snapshot.seq();
+    let found = match (1..=last).contains(&seq) {
+        true => snapshot.history(seq - 1, 1).await?.items.pop(),
+        false => None,
+    };
+    let why = || format!("this run's steps are 1 to {last}");
+    found.ok_or_else(|| Error::new(StatusCode::NOT_FOUND, why()))
 }
 
-impl Past {
-    pub async fn of(snapshot: &mut Snapshot, seq: u64) -> Result<Self, Error> {
-        let last = snapshot.seq();
-        let found = match (1..=last).contains(&seq) {
-            true => snapshot.history(seq - 1, 1).await?.items.pop(),
-            false => None,
-        };
-        let step = found.ok_or_else(|| {
-            Error::new(StatusCode::NOT_FOUND, format!("this run's steps are 1 to {last}"))
-        })?;
-        Ok(Self { step, context: snapshot.view().await.map(|run| run.context) })
+pub async fn context(viewer: &Viewer, run: &api::Run, seq: u64) -> Result<Object, Error> {
+    match seq == run.seq {
+        true => Ok(run.context.clone()),
+        false => Ok(viewer.service.look(run.id).await?.view().await?.context), // RUN_AT
     }
 }
 
-pub async fn step(viewer: Viewer, Path((name, seq)): Path<(String, u64)>) -> Page {
+#[derive(Deserialize)]
+pub struct Wanted {
+    #[serde(default)]
+    context: bool,
+}
+
+pub async fn step(
+    viewer: Viewer,
+    Path((name, seq)): Path<(String, u64)>,
+    Query(wanted): Query<Wanted>,
+) -> Page {
     let mut snapshot = viewer.look(&name).await?;
-    let run = snapshot.view().await?;
-    let Past { step, context } = Past::of(&mut snapshot, seq).await?;
+    let (run, step) = (snapshot.view().await?, entry(&mut snapshot, seq).await?);
+    let context = match wanted.context || seq <= SHORT_REPLAY || seq == run.seq {
+        true => Some(context(&viewer, &run, seq).await),
+        false => None,
+    };
     let definition = viewer.service.workflow(&run.workflow, Some(&step.definition)).await?;
     let raw = links::under(run.id, format!("raw?step={seq}"));
     let link = |step: u64| links::under(run.id, format!("steps/{step}"));
@@ -69,8 +84,9 @@ pub async fn step(viewer: Viewer, Path((name, seq)): Path<(String, u64)>) -> Pag
                 section.panel #context aria-labelledby="context-name" {
                     h2 #context-name { "Context after this step" }
                     @match &context {
-                        Ok(context) => (values::table(context, VALUES_ROOM, &raw)),
-                        Err(why) => p.notice.warn { (sentence(&why.to_string())) },
+                        Some(Ok(context)) => (values::table(context, VALUES_ROOM, &raw)),
+                        Some(Err(why)) => p.notice.warn { (sentence(&why.to_string())) },
+                        None => p { a data-load href={ (link(seq)) "?context=true" } { "Work it out" } },
                     }
                 }
                 section.panel aria-labelledby="given-name" {

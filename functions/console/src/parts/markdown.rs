@@ -25,7 +25,7 @@ fn to_html(source: &str, room: usize) -> Option<String> {
     let (mut events, mut links, mut addresses) = (Vec::new(), Vec::new(), 0);
     let own = |html: &'static str| Event::Html(html.into());
     for event in Parser::new_ext(source, options) {
-        events.push(match event {
+        let safe = match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::SoftBreak => Event::HardBreak,
             Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => own("<pre>"),
@@ -57,7 +57,8 @@ fn to_html(source: &str, room: usize) -> Option<String> {
             }
             Event::End(TagEnd::Link | TagEnd::Image) => continue,
             other => other,
-        });
+        };
+        events.push(safe);
     }
     let mut out = String::new();
     push_html(&mut out, events.into_iter());

@@ -1,0 +1,66 @@
+// Signing in, empty states, every shipped chart, a form of every type, and a run's controls.
+
+import assert from "node:assert/strict";
+import { inBrowser, inspect, origin, press, sees, submit, token } from "./kit.mjs";
+
+await inBrowser(async (page, context, faults) => {
+  await page.goto(`${origin}/console/runs`);
+  await page.keyboard.type("wrong\n");
+  await sees(page, "[role=alert]", "not a token");
+  await inspect(page, "sign-in", faults);
+  await page.getByLabel("Token").fill(token);
+  await submit(page, "Sign in");
+  await sees(page, "main", "No runs yet");
+  await page.goto(origin);
+  await sees(page, "main", "Nothing is waiting");
+  await inspect(page, "inbox-empty", faults);
+  await page.goto(`${origin}/console/runs/0`);
+  await inspect(page, "not-found", faults);
+
+  await page.goto(`${origin}/console/workflows`);
+  await inspect(page, "workflows", faults);
+  for (const name of ["task", "issue-to-pr", "plan-code-review", "backlog", "release"]) {
+    await page.goto(`${origin}/console/workflows/${name}`);
+    assert.ok((await page.locator(".chart .state").count()) > 1);
+    await inspect(page, `workflow-${name}`, faults);
+  }
+
+  await page.getByLabel("Title").fill("Release 007");
+  await page.getByLabel("Replicas").fill("3");
+  await page.getByLabel("Urgent").selectOption("Yes");
+  await page.getByLabel("Zones").fill("[a");
+  await press(page, "Start");
+  await sees(page, "[role=alert]", "zones is not valid JSON");
+  await page.getByLabel("Zones").fill('["a"]');
+  // With no socket, the page polls.
+  await context.route("**/ticket", (route) => route.fulfill({ body: "null" }));
+  await submit(page, "Start");
+  const given = JSON.parse(await page.locator("#context pre").first().innerText());
+  assert.deepEqual(given, { title: "Release 007", replicas: 3, urgent: true, zones: ["a"], tier: "small" });
+  await sees(page, "#gates", "2 gates are open");
+  await inspect(page, "run-parallel", faults);
+
+  const other = await context.newPage();
+  await other.goto(page.url());
+  await submit(other, "Pause");
+  await sees(page, "#outcome", "admin paused it");
+  await press(page, "Raise limits…");
+  await inspect(page, "run-paused", faults);
+  await page.getByLabel("Turns").fill("500");
+  await submit(page, "Raise and resume");
+  await sees(page, ".badge", "waiting");
+  await other.close();
+
+  await submit(page, "Refuse");
+  await sees(page, "#outcome", "It was refused");
+  await inspect(page, "run-failed", faults);
+  await submit(page, "Retry");
+  await sees(page, "#history", "admin retried");
+  await press(page, "Cancel…");
+  await submit(page, "Cancel the run");
+  await sees(page, ".badge", "cancelled");
+
+  await submit(page, "Sign out");
+  await page.goto(origin);
+  await sees(page, "h1", "Sign in");
+});
