@@ -74,7 +74,8 @@ impl Console {
     }
 
     fn form(&self, token: &str, path: &str, fields: &[(&str, &str)]) -> RequestBuilder {
-        let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let body =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = self.request(Method::POST, token, path).body(body);
         request.header("content-type", "application/x-www-form-urlencoded")
     }
@@ -159,7 +160,8 @@ async fn every_page_and_form_holds_to_the_tokens_scopes_and_workflows() {
 async fn signing_in_sets_a_guarded_cookie_and_the_printed_link_works_once() {
     let lab = Lab::new();
     let console = Console::start(&lab).await;
-    let (token, path) = (&*console.api.token, &console.link[console.link.find("/console/").unwrap()..]);
+    let (token, path) =
+        (&*console.api.token, &console.link[console.link.find("/console/").unwrap()..]);
     assert!(!console.link.contains(token));
     says(console.get("", "/console/enter/wrong").await.expect(401), "works only once");
     let entered = console.get("", path).await;
@@ -184,7 +186,10 @@ async fn a_form_acts_once_and_a_stale_one_not_at_all() {
     let console = Console::start(&lab).await;
     let ((run, at), token) = (console.notes("One").await, &console.api.token);
     let answer = format!("{at}/answer");
-    says(console.post(token, &answer, &NOTE[..3]).await.expect(422), "<code>text</code> is required");
+    says(
+        console.post(token, &answer, &NOTE[..3]).await.expect(422),
+        "<code>text</code> is required",
+    );
     console.post(token, &answer, &NOTE).await.expect(303);
     for fields in [&NOTE[..], &[("gate", "open"), ("visit", "1"), ("event", "close")]] {
         says(console.post(token, &answer, fields).await.expect(409), "This page is stale");

@@ -153,6 +153,7 @@ const connected = () => socket?.readyState === WebSocket.OPEN;
 
 scroller.scrollTop = scroller.scrollHeight;
 tell("Connecting…");
+catchUp();
 connect();
 setInterval(() => !document.hidden && (behind || !connected()) && catchUp(), POLL_MS);
 setInterval(() => connected() && socket.send('{"type":"ping"}'), PING_MS);

@@ -37,7 +37,7 @@ function showActiveState() {
 // A chart shrinks to fit its box, but never so far that it cannot be read.
 function sizeChart() {
   const chart = document.querySelector(".chart");
-  chart?.style.setProperty("--width", `${chart.getAttribute("width")}px`);
+  if (chart) document.body.style.setProperty("--width", `${chart.getAttribute("width")}px`);
 }
 
 function parse(text) {

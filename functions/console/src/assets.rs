@@ -9,8 +9,7 @@ use axum::{
 };
 use sprag_service::Error;
 
-const STYLE: &str =
-    concat!(include_str!("../assets/base.css"), include_str!("../assets/run.css"));
+const STYLE: &str = concat!(include_str!("../assets/base.css"), include_str!("../assets/run.css"));
 
 /// Each one's name, media type and text.
 const FILES: [(&str, &str, &str); 4] = [

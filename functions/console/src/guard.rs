@@ -33,9 +33,10 @@ pub async fn guard(request: Request, next: Next) -> Response {
         let why = "this form was not sent from the console; open the console and send it there";
         frame::failure(StatusCode::FORBIDDEN, why)
     };
-    let policy = response.extensions().get().and_then(|FeedOrigin(origin)| {
-        HeaderValue::from_str(&format!("{POLICY} {origin}")).ok()
-    });
+    let policy = response
+        .extensions()
+        .get()
+        .and_then(|FeedOrigin(origin)| HeaderValue::from_str(&format!("{POLICY} {origin}")).ok());
     let headers = response.headers_mut();
     headers.insert(
         header::CONTENT_SECURITY_POLICY,

@@ -39,7 +39,9 @@ async fn with_ten_thousand_runs() {
     };
     stream::iter(1..MANY).for_each_concurrent(8, start).await;
     let repos = format!("repos={}", lab.repo.display());
-    lab.sprag(&["push", "task", "-p", &repos, "-p", "runner=opencode", "-p", "model=a/b"]).await.ok();
+    lab.sprag(&["push", "task", "-p", &repos, "-p", "runner=opencode", "-p", "model=a/b"])
+        .await
+        .ok();
     for (name, path) in [
         ("inbox", "/"),
         ("runs", "/console/runs"),

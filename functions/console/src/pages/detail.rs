@@ -31,7 +31,8 @@ pub struct Place {
 pub async fn diff(viewer: Viewer, Path(name): Path<String>, Query(at): Query<Place>) -> Page {
     let mut snapshot = viewer.look(&name).await?;
     let (run, gate) = (snapshot.view().await?, at.gate.as_deref());
-    let diff = snapshot.read(|run, definition, known| run.diff(definition, &known.values, gate)).await?;
+    let diff =
+        snapshot.read(|run, definition, known| run.diff(definition, &known.values, gate)).await?;
     if at.commit.is_some_and(|commit| commit != diff.commit) {
         let why = "the commit has changed since you began to read; open the run again";
         return Err(Error::new(StatusCode::CONFLICT, why));

@@ -46,7 +46,9 @@ async fn list(
     let (mut runs, mut next) = (Vec::new(), given(after));
     for _ in 0..MOST_READS {
         let page = viewer.service.list(listing.clone(), next.as_deref(), ROWS).await?;
-        runs.extend(page.items.into_iter().filter(|run| viewer.person.grant.reaches(&run.workflow)));
+        runs.extend(
+            page.items.into_iter().filter(|run| viewer.person.grant.reaches(&run.workflow)),
+        );
         next = page.next;
         if next.is_none() || runs.len() >= ROWS {
             break;

@@ -167,7 +167,10 @@ pub async fn run(viewer: Viewer, Path(name): Path<String>, Query(showing): Query
 }
 
 /// None where the deployment has no live feed, and the script must poll.
-pub async fn ticket(viewer: Viewer, Path(name): Path<String>) -> Result<Json<Option<Ticket>>, Error> {
+pub async fn ticket(
+    viewer: Viewer,
+    Path(name): Path<String>,
+) -> Result<Json<Option<Ticket>>, Error> {
     let id = viewer.run(Scope::Read, &name).await?;
     Ok(Json(viewer.service.ticket(id, None).ok()))
 }
@@ -220,9 +223,11 @@ pub async fn changes(
     if let Some(after) = has.said {
         let page = viewer.service.transcript_after(id, after, transcript::EVENTS).await?;
         let (items, last) = transcript::from_start(&page.items);
-        let (sent, unsent): (Vec<_>, _) = page.items.into_iter().partition(|one| Some(one.seq) <= last);
+        let (sent, unsent): (Vec<_>, _) =
+            page.items.into_iter().partition(|one| Some(one.seq) <= last);
         changes.more = page.next.is_some() || !unsent.is_empty();
-        changes.producers = sent.into_iter().map(|one| (one.source.producer, one.producer_seq)).collect();
+        changes.producers =
+            sent.into_iter().map(|one| (one.source.producer, one.producer_seq)).collect();
         (changes.items, changes.said) = (items.into_string(), last.or(has.said));
     }
     Ok(Json(changes))

@@ -1,6 +1,9 @@
 //! A run as it was after one of its steps.
 
-use axum::{extract::{Path, Query}, http::StatusCode};
+use axum::{
+    extract::{Path, Query},
+    http::StatusCode,
+};
 use maud::html;
 use serde::Deserialize;
 use sprag_protocol::{Object, api};
@@ -37,7 +40,7 @@ pub async fn entry(snapshot: &mut Snapshot, seq: u64) -> Result<api::Step, Error
 pub async fn context(viewer: &Viewer, run: &api::Run, seq: u64) -> Result<Object, Error> {
     match seq == run.seq {
         true => Ok(run.context.clone()),
-        false => Ok(viewer.service.look(run.id).await?.view().await?.context), // RUN_AT
+        false => Ok(viewer.service.run_at(run.id, seq).await?.context),
     }
 }
 

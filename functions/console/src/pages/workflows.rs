@@ -66,20 +66,22 @@ pub async fn workflow(viewer: Viewer, Path(name): Path<String>) -> Page {
             div {
                 h1 { (name) }
                 p.hint {
-                    @if let Some(words) = description(&definition) { (words) " · " }
+                    @if let Some(words) = description(&definition) { (words) " " }
                     "Definition " code { (format!("{:.12}", definition.hash)) }
                 }
             }
             a href=(its_runs(&name)) { "Its runs" }
         }
-        .columns.starting {
+        .starting {
             div {
-                form.panel method="post" action=(links::workflow(&name)) data-send aria-labelledby="start-name" {
+                section.panel aria-labelledby="start-name" {
                     h2 #start-name { "Start a run" }
                     @if viewer.can(Scope::Start) {
-                        (controls::key())
-                        (form::fields("input", &definition.root().input.schema()))
-                        .buttons { button.primary { "Start" } }
+                        form method="post" action=(links::workflow(&name)) data-send {
+                            (controls::key())
+                            (form::fields("input", &definition.root().input.schema()))
+                            .buttons { button.primary { "Start" } }
+                        }
                     } @else {
                         p.hint { "To start it, sign in with a token that has the scope " code { "start" } "." }
                     }

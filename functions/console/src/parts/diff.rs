@@ -58,7 +58,9 @@ impl<'a> Patch<'a> {
                     patch.removed += 1;
                     (Kind::Removed, advance(old), line)
                 }
-                (Some([old, new]), Some(b' ')) => (Kind::Kept, advance(old).and(advance(new)), line),
+                (Some([old, new]), Some(b' ')) => {
+                    (Kind::Kept, advance(old).and(advance(new)), line)
+                }
                 (None, _) if ["index ", "--- ", "+++ "].iter().any(|one| line.starts_with(one)) => {
                     continue;
                 }
@@ -131,7 +133,11 @@ fn visible(text: &str) -> String {
         match character {
             '\r' => out.push('␍'),
             '\t' => out.push('\t'),
-            '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' => {
+            '\u{200b}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}' => {
                 out.extend(character.escape_unicode());
             }
             _ if character.is_control() => out.extend(character.escape_unicode()),

@@ -79,12 +79,16 @@ async fn change(
 ) -> Result<Markup, Error> {
     let read = snapshot.read(|run, chart, known| run.diff(chart, &known.values, Some(&gate.id)));
     let diff = match read.await {
-        Ok(diff) => Some(diff).filter(|diff| diff.commit == commit),
-        Err(error) if error.status() == StatusCode::NOT_FOUND => None,
+        Ok(diff) if diff.commit == commit => diff,
+        Ok(_) => {
+            return Ok(
+                html! { p.notice.warn { "The run holds no diff of commit " code { (commit) } "." } },
+            );
+        }
+        Err(error) if error.status() == StatusCode::NOT_FOUND => {
+            return Ok(html! { p.hint { "Nothing has been committed." } });
+        }
         Err(error) => return Err(error),
-    };
-    let Some(diff) = diff else {
-        return Ok(html! { p.hint { "Commit " code { (format!("{commit:.12}")) } " has no change to show." } });
     };
     let patch = Patch::parse(&diff.text);
     let (rows, next) = patch.page(0, DIFF_ROOM);
