@@ -60,6 +60,15 @@ await inBrowser(async (page, context, faults) => {
   await submit(page, "Cancel the run");
   await sees(page, ".badge", "cancelled");
 
+  // Output shows before it is stored, and never twice.
+  await context.unroute("**/ticket");
+  await page.goto(`${origin}/console/workflows/ticking`);
+  await submit(page, "Start");
+  await page.locator("#scroller:has(#said .output) #saying li").first().waitFor();
+  const ticks = await page.locator("#said .output pre, #saying li").allTextContents();
+  const numbers = ticks.join("").trim().split("\n").map(Number);
+  assert.deepEqual(numbers, [...new Set(numbers)].sort((a, b) => a - b));
+
   await submit(page, "Sign out");
   await page.goto(origin);
   await sees(page, "h1", "Sign in");

@@ -12,6 +12,11 @@ async function start(page, prompt, branch = "") {
   await submit(page, "Start");
 }
 
+async function reply(page, text) {
+  await page.locator(".answers:not([inert])").getByLabel("Text", { exact: true }).fill(text);
+  await submit(page, "Reply");
+}
+
 await inBrowser(async (page, context, faults) => {
   await page.goto(link);
   assert.equal(page.url(), `${origin}/`);
@@ -31,12 +36,8 @@ await inBrowser(async (page, context, faults) => {
   assert.equal(await call.locator(".result").isVisible(), false);
   await call.locator("summary").press("Enter");
   assert.match(await call.locator(".result").innerText(), /echo Hello/);
-  await page.getByLabel("Message to the agent").fill("Keep it POSIX.");
-  await submit(page, "Send");
-  await sees(page, "#said", "Keep it POSIX.");
   await inspect(page, "run-asking", faults);
-  await page.getByLabel("Text", { exact: true }).fill("Yes, greet the world.");
-  await submit(page, "Reply");
+  await reply(page, "Yes, greet the world.");
 
   await sees(page, "#gate ins", 'echo "Hello, $name"');
   await sees(page, "#gate del", "echo Hello");
@@ -50,7 +51,7 @@ await inBrowser(async (page, context, faults) => {
   await Promise.all([hearing.goto(run), deaf.goto(run)]);
   await hearing.getByLabel("Notes").fill("Half a thought");
   await page.bringToFront();
-  await page.getByLabel("Notes").fill("Say how to run it in the README.");
+  await page.locator(".answers:not([inert])").getByLabel("Notes").fill("Say how to run it in the README.");
   await submit(page, "Request changes");
   await sees(page, "#gate ins", "Usage: sh greet.sh");
   await sees(hearing, "#stale", "stale");
@@ -81,6 +82,12 @@ await inBrowser(async (page, context, faults) => {
   await inspect(page, "diff", faults);
 
   await start(page, markup, branch);
+  await sees(page, "#gate", "working.asking");
+  await page.getByLabel("Message to the agent").fill(`Also: ${markup}`);
+  await submit(page, "Send");
+  await sees(page, "#said .user", "Also: See <script>");
+  await reply(page, markup);
+  await sees(page, "#gate-name", "review");
   const planted = "main :is(img, iframe, script:not([src]), [onerror], a[href^=javascript])";
   for (const how of ["live", "loaded"]) {
     for (const place of ["h1", "#said .user", "#gate .reading", "#gate ins"]) await sees(page, place, "<script>alert(1)</script>");

@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-const MARKUP: &str = "<script>alert(1)</script> <img src=x onerror=alert(2)> \
+const MARKUP: &str = "See <script>alert(1)</script> <img src=x onerror=alert(2)> \
     ![a](http://pictures.invalid/a.png) [b](javascript:alert(3))";
 const BRANCH: &str = "<img/src=x/onerror=alert(4)>";
 
@@ -49,6 +49,7 @@ async fn a_reviewer_takes_a_task_from_its_form_to_its_push_and_markup_stays_text
         shell("echo 'Usage: sh greet.sh NAME' > README"),
         finish("The README says how to run it."),
         shell(&format!("echo '{MARKUP}' | tee page.html")),
+        Line::Call("sprag_ask", json!({ "question": MARKUP })),
         finish(MARKUP),
     ];
     let mut lab = Lab::new();
@@ -79,5 +80,11 @@ async fn every_page_and_control_works_on_a_laptop_and_a_phone() {
         push(&lab, name, &[]).await;
     }
     console.api.push("release", include_str!("../browser/release.yaml")).await.expect(200);
+    let ticking = json!({
+        "name": "ticking",
+        "workspace": { "repos": { "app": lab.repo } },
+        "steps": [{ "name": "tick", "command": { "shell": "for n in $(seq 9999); do echo $n; sleep 0.1; done" } }],
+    });
+    console.api.push("ticking", &ticking.to_string()).await.expect(200);
     play("pages", &lab, &console).await;
 }

@@ -3,6 +3,7 @@
 
 const POLL_MS = 2000;
 const PING_MS = 10000;
+const SETTLE_MS = 500;
 const MOST_ITEMS = 2000;
 const MOST_FRAGMENTS = 2000;
 
@@ -42,6 +43,10 @@ function replace(fresh) {
   const focus = old.contains(document.activeElement) && document.activeElement;
   const scrolled = old.querySelector(".steps")?.scrollTop;
   old.replaceWith(fresh);
+  // A card that has just appeared must not catch a click that was meant for what it pushed aside.
+  const answers = fresh.querySelector(".answers");
+  answers?.toggleAttribute("inert", true);
+  setTimeout(() => answers?.removeAttribute("inert"), SETTLE_MS);
   if (scrolled) fresh.querySelector(".steps").scrollTop = scrolled;
   const same = (one) => (focus.href ? one.href === focus.href : focus.id && one.id === focus.id);
   if (focus) [...fresh.querySelectorAll("a, [id]")].find(same)?.focus({ preventScroll: true });

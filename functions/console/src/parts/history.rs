@@ -103,10 +103,11 @@ fn headline(step: &api::Step) -> Option<String> {
             None => String::new(),
         },
     };
-    let news = step.feed.iter().find(|item| item["type"] != "steer").map(|item| {
-        let reason = item["reason"].as_str().map(|why| format!(": {why}")).unwrap_or_default();
-        brief(&format!("{}{reason}", plain(&item["type"])), 120)
-    });
+    let news =
+        step.feed.iter().find(|item| kind != "steer" && item["type"] != "steer").map(|item| {
+            let reason = item["reason"].as_str().map(|why| format!(": {why}")).unwrap_or_default();
+            brief(&format!("{}{reason}", plain(&item["type"])), 120)
+        });
     let both: Vec<_> = [own].into_iter().chain(news).filter(|words| !words.is_empty()).collect();
     (!both.is_empty()).then(|| both.join("; "))
 }
@@ -118,11 +119,15 @@ fn routine(step: &api::Step) -> String {
         (_, Some("prompted")) => "The agent has its prompt".to_owned(),
         (_, Some("began")) => "A command began".to_owned(),
         (_, Some("spent")) => "Usage was counted".to_owned(),
+        (_, Some("heard")) => "The agent has its answer".to_owned(),
+        (_, Some("stopped")) => "The agent stopped".to_owned(),
+        ("admit", _) => "It left the queue".to_owned(),
         (_, Some(news)) => format!("Sandbox: {}", news.replace('_', " ")),
-        ("performed", _) if body["outcome"].get("started").is_some() => {
-            "The sandbox started".to_owned()
-        }
-        ("performed", _) => "Outside work was done".to_owned(),
+        ("performed", _) => match tagged(&body["outcome"]) {
+            Some(("started", _)) => "The sandbox started".to_owned(),
+            Some((how, Value::String(why))) => brief(&format!("Outside work, {how}: {why}"), 120),
+            _ => "Outside work".to_owned(),
+        },
         ("wake" | "found", _) => "A routine check".to_owned(),
         _ => super::text::label(kind),
     }

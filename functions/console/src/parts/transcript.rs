@@ -70,7 +70,7 @@ fn item(event: &Event, result: Option<&Event>) -> Markup {
         Body::Message { text, by } => match event.role {
             Role::Tool => (
                 "output",
-                html! { (who(agent.as_deref().unwrap_or("command"))) (verbatim(text, MESSAGE_ROOM, &whole(event))) },
+                html! { (who(event.source.state.as_deref().unwrap_or("output"))) (verbatim(text, MESSAGE_ROOM, &whole(event))) },
             ),
             role => {
                 let (class, name) = match role {
@@ -82,9 +82,11 @@ fn item(event: &Event, result: Option<&Event>) -> Markup {
             }
         },
         Body::ToolCall { name, input, .. } => {
+            // Some agents name a call by its command.
+            let gist = Some(gist(input)).filter(|gist| !name.contains(gist.trim_end_matches('…')));
             let body = html! {
                 details data-call=[call(event)] {
-                    summary { b { (brief(name, 80)) } " " code { (gist(input)) } }
+                    summary { b { (brief(name, 120)) } " " @if let Some(gist) = gist { code { (gist) } } }
                     (verbatim(&pretty(input), TOOL_ROOM, &whole(event)))
                     @if let Some(result) = result { (outcome(result)) }
                 }
@@ -96,7 +98,7 @@ fn item(event: &Event, result: Option<&Event>) -> Markup {
             html! { details data-result=[call(event)] { summary { b { "Result" } } (outcome(event)) } },
         ),
         Body::Progress(Progress::Note { text }) => {
-            ("system", prose(text, TOOL_ROOM, &whole(event)))
+            ("system", verbatim(text, TOOL_ROOM, &whole(event)))
         }
         Body::Stop { reason: Stop::Error | Stop::Limit, detail } => {
             ("system bad", html! { "Stopped by an error or a limit. " (brief(detail, 500)) })
