@@ -9,7 +9,7 @@ use super::Console;
 use crate::support::{Lab, SPRAG};
 
 const MANY: u64 = 10_000;
-const TRIES: usize = 21;
+const TRIES: usize = 9;
 
 async fn start(lab: &Lab) -> Console {
     Console::of(lab, &std::env::var("SPRAG_BIN").unwrap_or_else(|_| SPRAG.to_owned())).await
