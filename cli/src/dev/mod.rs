@@ -19,7 +19,7 @@ use sprag_client::local::{self, Claim};
 use sprag_embedded::{Embedded, TABLE};
 use sprag_protocol::{Time, settings::Settings};
 use sprag_sandbox::{Driver, Local};
-use sprag_service::{Alarm, Parts, Routes, Service, Tokens};
+use sprag_service::{Alarm, Parts, Service, Tokens};
 use sprag_store::{Due, Store};
 use tokio::{net::TcpListener, sync::mpsc};
 use tracing_subscriber::EnvFilter;
@@ -33,6 +33,8 @@ const CLAIM_WITHIN: Duration = Duration::from_secs(10);
 pub struct Server {
     claim: Claim,
     record: local::Server,
+    /// A link that signs in to the console, once.
+    console: String,
     listener: TcpListener,
     router: Router,
     service: Service,
@@ -78,6 +80,7 @@ fn greet(data: &Path, server: &local::Server, with_token: bool) {
     if with_token {
         say!("export SPRAG_TOKEN={}", server.token);
     }
+    tell!("Console: {}", server.console);
     tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
 }
 
@@ -158,9 +161,11 @@ impl Server {
             sprag_manage::routes,
             sprag_github_webhook::routes,
             sprag_live::routes,
+            sprag_console::routes,
         ];
-        let routes =
-            functions.into_iter().fold(Routes::default(), |all, routes| all.merge(routes()));
+        let (console, invitation) =
+            sprag_console::invitation(&token, listener.local_addr()?.port());
+        let routes = functions.into_iter().fold(invitation, |all, routes| all.merge(routes()));
         let router = routes.serve(service.clone());
         if let Some(listener) = for_pods {
             let routes = sprag_pick::routes()
@@ -177,7 +182,7 @@ impl Server {
             background: options.background.then(environment),
         };
         claim.publish(&record)?;
-        Ok(Some(Self { claim, record, listener, router, service, alarms }))
+        Ok(Some(Self { claim, record, console, listener, router, service, alarms }))
     }
 
     pub async fn serve(self) -> anyhow::Result<()> {

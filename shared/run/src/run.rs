@@ -42,8 +42,9 @@ pub struct Run {
     /// Set where it ended other than by its chart. The machine is then kept as it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) halted: Option<Halted>,
+    /// When it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) ended_at: Option<Time>,
+    pub ended_at: Option<Time>,
     /// Why its agents are stopped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) paused: Option<String>,

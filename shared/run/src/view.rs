@@ -12,6 +12,11 @@ use crate::{
 };
 
 impl Run {
+    /// What it was started with.
+    pub fn input(&self) -> &sprag_chart::Record {
+        self.machine.input()
+    }
+
     /// The run as the API shows it.
     pub fn view(&self, definition: &Definition, values: &Values) -> Result<api::Run, Refusal> {
         let (output, error) = match (&self.halted, &self.machine.end) {

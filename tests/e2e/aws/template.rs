@@ -18,7 +18,8 @@ const MARK: &str = "# Written from the handlers by: SPRAG_UPDATE=1 cargo test aw
 
 /// The function for each path and method. The console's pages are no part of the JSON API.
 fn routes() -> BTreeMap<(&'static str, String), &'static str> {
-    let pages = ["/", "/console/{proxy+}"].map(|path| ((path, "GET".to_owned()), "console"));
+    let pages = [("/", "GET"), ("/console/{proxy+}", "GET"), ("/console/{proxy+}", "POST")]
+        .map(|(path, method)| ((path, method.to_owned()), "console"));
     let mut routes = BTreeMap::from(pages);
     for (name, own) in functions() {
         for operation in own.operations {

@@ -89,11 +89,13 @@ impl Calls {
     fn advance(&mut self, id: &ToolCallId, status: Option<ToolCallStatus>) -> Events {
         let index = self.index(id);
         let call = &mut self.0[index];
+        // opencode announces a shell call with its folder alone.
+        let is_known = |input: &sprag_protocol::Object| input.keys().any(|key| key != "cwd");
         match status {
             Some(ToolCallStatus::Completed) => self.0.remove(index).end(false),
             Some(ToolCallStatus::Failed) => self.0.remove(index).end(true),
             Some(ToolCallStatus::InProgress) => call.tell(),
-            _ if call.input.as_object().is_some_and(|input| !input.is_empty()) => call.tell(),
+            _ if call.input.as_object().is_some_and(is_known) => call.tell(),
             _ => Vec::new(),
         }
     }

@@ -10,6 +10,11 @@ use crate::{
 };
 
 impl Machine {
+    /// What the root instance was started with.
+    pub fn input(&self) -> &Record {
+        &self.instance(Place::ROOT.instance).input
+    }
+
     /// The root instance's variables.
     pub fn context(&self) -> &Record {
         &self.instance(Place::ROOT.instance).context
