@@ -693,7 +693,7 @@ Resources:
       FunctionName: { "Fn::Sub": "${Name}-console" }
       CodeUri: ../target/lambda/console/bootstrap.zip
       Role: { "Fn::GetAtt": [ConsoleRole, Arn] }
-      Timeout: 5
+      Timeout: 29
   ConsoleRole:
     Type: AWS::IAM::Role
     Properties:
@@ -702,6 +702,20 @@ Resources:
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
       ManagedPolicyArns:
         - Ref: MayRun
+        - Ref: MayReadTable
+        - Ref: MayWriteTable
+        - Ref: MaySetAlarms
+        - Ref: MayTellWatchers
+        - Ref: MaySign
+        - Ref: MayUseCluster
+        - Ref: MayKnowAdmin
+  ConsoleAccess:
+    Type: AWS::EKS::AccessEntry
+    Condition: OnEks
+    Properties:
+      ClusterName: { Ref: EksCluster }
+      PrincipalArn: { "Fn::GetAtt": [ConsoleRole, Arn] }
+      KubernetesGroups: [{ Ref: KubernetesGroup }]
   ConsoleIntegration:
     Type: AWS::ApiGatewayV2::Integration
     Properties:

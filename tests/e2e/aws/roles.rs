@@ -56,9 +56,9 @@ impl Roles {
 fn each_secret_can_be_read_by_the_functions_that_need_it_and_no_other() {
     let (roles, functions) = (Roles::read(), super::function_names());
     for (name, readers) in [
-        ("SPRAG_SIGNING_KEY", "start pick poll gate-answer report manage wake live"),
-        ("SPRAG_TOKEN", "start poll gate-answer report manage live"),
-        ("SPRAG_KUBECONFIG", "start pick gate-answer report manage wake"),
+        ("SPRAG_SIGNING_KEY", "start pick poll gate-answer report manage wake live console"),
+        ("SPRAG_TOKEN", "start poll gate-answer report manage live console"),
+        ("SPRAG_KUBECONFIG", "start pick gate-answer report manage wake console"),
         ("SPRAG_GITHUB_KEY", "report wake"),
         ("SPRAG_GITHUB_WEBHOOK_SECRET", "github-webhook"),
         ("SPRAG_SECRET_NPM", "wake"),
@@ -68,5 +68,4 @@ fn each_secret_can_be_read_by_the_functions_that_need_it_and_no_other() {
     }
     assert!(!functions.iter().any(|one| roles.allow(one, "dynamodb:Scan", "${Table.Arn}")));
     assert!(!roles.allow("poll", "dynamodb:PutItem", "${Table.Arn}"));
-    assert!(!roles.allow("console", "dynamodb:GetItem", "${Table.Arn}"));
 }

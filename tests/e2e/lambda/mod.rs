@@ -1,6 +1,7 @@
 //! The real function binaries under `cargo lambda watch`, each held to its role.
 
 mod account;
+mod console;
 mod emulator;
 mod events;
 mod keys;

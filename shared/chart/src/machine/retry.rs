@@ -67,7 +67,8 @@ impl Step<'_> {
         for step in self.state(place).steps.iter().map(|step| place.with(*step)) {
             let Some(name) = self.state(step).step_name() else { continue };
             before &= flow.at.as_deref() != Some(name);
-            let ran = self.machine.ran(place.instance, name).is_some_and(|ran| ran.output.is_some());
+            let ran =
+                self.machine.ran(place.instance, name).is_some_and(|ran| ran.output.is_some());
             if ran && (before || flow.branches.contains_key(name)) {
                 let state = self.machine.path(self.definition, step);
                 self.feed.push(json!({ "type": "cached", "state": state }));
