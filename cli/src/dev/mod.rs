@@ -72,6 +72,7 @@ pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> 
         };
     }
     greet(&data, &server.record, given.is_none());
+    tell!("Console: {}", server.console);
     server.serve().await
 }
 
@@ -80,7 +81,6 @@ fn greet(data: &Path, server: &local::Server, with_token: bool) {
     if with_token {
         say!("export SPRAG_TOKEN={}", server.token);
     }
-    tell!("Console: {}", server.console);
     tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
 }
 

@@ -72,14 +72,7 @@ pub fn lines(event: &Event, whole: bool) -> (Tone, Vec<String>) {
             (if bad { Tone::Bad } else { Tone::Quiet }, "# ".into(), text, few)
         }
         Body::Intervention { by, action, text, outcome: came, .. } => {
-            let did = match action {
-                Some(Intervention::Message) => " sent a message",
-                Some(Intervention::Interrupt) => " interrupted",
-                Some(Intervention::Stop) => " stopped the turn",
-                Some(Intervention::Pause) => " paused the run",
-                Some(Intervention::Resume) => " resumed the run",
-                None => "'s message",
-            };
+            let did = Intervention::words(*action);
             let said = if text.is_empty() { String::new() } else { format!(": {text}") };
             (Tone::Person, "! ".into(), format!("{by}{did} ({}){said}", outcome(*came)), few)
         }

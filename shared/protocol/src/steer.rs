@@ -53,6 +53,20 @@ pub enum Intervention {
     Resume,
 }
 
+impl Intervention {
+    /// The words after a person's name. None is a later word on a message of theirs.
+    pub fn words(action: Option<Self>) -> &'static str {
+        match action {
+            Some(Self::Message) => " sent a message",
+            Some(Self::Interrupt) => " interrupted",
+            Some(Self::Stop) => " stopped the turn",
+            Some(Self::Pause) => " paused the run",
+            Some(Self::Resume) => " resumed the run",
+            None => "'s message",
+        }
+    }
+}
+
 /// What became of an intervention.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -140,14 +140,7 @@ fn gist(input: &Value) -> String {
 }
 
 fn intervention(action: Option<Intervention>, outcome: Outcome) -> String {
-    let did = match action {
-        Some(Intervention::Message) => " sent a message",
-        Some(Intervention::Interrupt) => " interrupted",
-        Some(Intervention::Stop) => " stopped the turn",
-        Some(Intervention::Pause) => " paused the run",
-        Some(Intervention::Resume) => " resumed the run",
-        None => "'s message",
-    };
+    let did = Intervention::words(action);
     let end = match outcome {
         Outcome::Applied if action.is_none() => " reached the agent",
         Outcome::Applied | Outcome::Queued => "",
