@@ -753,6 +753,9 @@ Resources:
   RouteGetConsoleProxy:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /console/{proxy+}", Target: { "Fn::Sub": "integrations/${ConsoleIntegration}" } }
+  RoutePostConsoleProxy:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /console/{proxy+}", Target: { "Fn::Sub": "integrations/${ConsoleIntegration}" } }
   RouteGetHealthz:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /healthz", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
@@ -804,12 +807,18 @@ Resources:
   RouteGetV1RunsRunHistory:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/history", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RouteGetV1RunsRunLive:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/live", Target: { "Fn::Sub": "integrations/${LiveIntegration}" } }
   RoutePostV1RunsRunMigrate:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/migrate", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
   RouteGetV1RunsRunOrders:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/orders", Target: { "Fn::Sub": "integrations/${PollIntegration}" } }
+  RouteGetV1RunsRunReplay:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/replay", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
   RoutePostV1RunsRunReports:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/reports", Target: { "Fn::Sub": "integrations/${ReportIntegration}" } }
@@ -825,6 +834,12 @@ Resources:
   RoutePostV1RunsRunTasksId:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/tasks/{id}", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RouteGetV1RunsRunTranscript:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "GET /v1/runs/{run}/transcript", Target: { "Fn::Sub": "integrations/${ManageIntegration}" } }
+  RoutePostV1RunsRunTranscript:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/transcript", Target: { "Fn::Sub": "integrations/${ReportIntegration}" } }
   RoutePostV1RunsRunTurnsTurnPicks:
     Type: AWS::ApiGatewayV2::Route
     Properties: { ApiId: { Ref: Api }, RouteKey: "POST /v1/runs/{run}/turns/{turn}/picks", Target: { "Fn::Sub": "integrations/${PickIntegration}" } }
