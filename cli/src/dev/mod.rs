@@ -2,6 +2,7 @@
 
 pub mod data;
 mod idle;
+mod lambda;
 mod share;
 
 use std::{
@@ -18,9 +19,10 @@ use sprag_client::local::{self, Claim};
 use sprag_embedded::{Embedded, TABLE};
 use sprag_protocol::{Time, settings::Settings};
 use sprag_sandbox::{Driver, Local};
-use sprag_service::{Alarm, Parts, Routes, Service, Tokens};
+use sprag_service::{Alarm, Parts, Service, Tokens};
 use sprag_store::{Due, Store};
 use tokio::{net::TcpListener, sync::mpsc};
+use tracing_subscriber::EnvFilter;
 
 use self::idle::Activity;
 use crate::{commands::operate::Dev, run::local_options, settings};
@@ -31,6 +33,8 @@ const CLAIM_WITHIN: Duration = Duration::from_secs(10);
 pub struct Server {
     claim: Claim,
     record: local::Server,
+    /// A link that signs in to the console, once.
+    console: String,
     listener: TcpListener,
     router: Router,
     service: Service,
@@ -39,7 +43,7 @@ pub struct Server {
 
 /// Nothing needs shutting down: every step is on disk, and sandboxes wait for the next server.
 pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> anyhow::Result<()> {
-    crate::log_to_stderr(());
+    log_to_stderr();
     if options.background {
         rustix::process::setsid()?;
     }
@@ -53,6 +57,9 @@ pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> 
         .ok()
         .map(|token| token.trim().to_owned())
         .filter(|token| !token.is_empty());
+    if options.lambda {
+        return lambda::watch(&data, &options, &settings, given).await;
+    }
     let Some(mut server) = Server::start(&data, &options, settings, given.clone()).await? else {
         return Ok(());
     };
@@ -64,12 +71,38 @@ pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> 
             () = activity.until_idle(&service, &data) => Ok(()),
         };
     }
-    say!("export SPRAG_URL={}", server.record.url);
-    if given.is_none() {
-        say!("export SPRAG_TOKEN={}", server.record.token);
-    }
-    tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
+    greet(&data, &server.record, given.is_none());
     server.serve().await
+}
+
+fn greet(data: &Path, server: &local::Server, with_token: bool) {
+    say!("export SPRAG_URL={}", server.url);
+    if with_token {
+        say!("export SPRAG_TOKEN={}", server.token);
+    }
+    tell!("Console: {}", server.console);
+    tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
+}
+
+/// `RUST_LOG` says how much. Metrics are for CloudWatch, and never part of a log.
+fn log_to_stderr() {
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,sprag=info"));
+    let filter = filter.add_directive("metric=off".parse().expect("it is a directive"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+}
+
+async fn open_store(data: &Path) -> anyhow::Result<(Embedded, Store)> {
+    let embedded = Embedded::open(&data.join("store/table.db"))?;
+    let store = Store::new(embedded.client(), TABLE);
+    store.create_table().await?;
+    Ok((embedded, store))
+}
+
+async fn listen(port: u16) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(("127.0.0.1", port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}; choose another with --port"))
 }
 
 impl Server {
@@ -81,31 +114,12 @@ impl Server {
         token: Option<String>,
     ) -> anyhow::Result<Option<Self>> {
         let Some(claim) = claim(data, options.background).await? else { return Ok(None) };
-        let port = options.port;
-        let listener = TcpListener::bind(("127.0.0.1", port))
-            .await
-            .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+        let listener = listen(options.port).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let embedded = Embedded::open(&data.join("store/table.db"))?;
-        let store = Store::new(embedded.client(), TABLE);
-        store.create_table().await?;
+        let (_, store) = open_store(data).await?;
 
         let token = token.map_or_else(|| data::secret(data, "admin-token"), Ok)?;
         let (key, program) = (data::secret(data, "signing-key")?, std::env::current_exe()?);
-        let mut shared = Router::new();
-        if let Some(file) = &options.lambda_env {
-            let secret = data::secret(data, "store-secret")?;
-            let (data, program) = (data.to_string_lossy(), program.to_string_lossy());
-            let own = [
-                ("SPRAG_TOKEN", &*token),
-                ("SPRAG_SIGNING_KEY", &key),
-                ("SPRAG_DATA", &data),
-                ("SPRAG_PROGRAM", &program),
-            ];
-            share::write_env(file, &format!("{url}/store/{secret}"), &own)
-                .with_context(|| format!("cannot write {}", file.display()))?;
-            shared = share::routes(embedded, secret);
-        }
         let mut for_pods = None;
         let driver = match options.advertise.filter(|_| options.sandbox == "kubernetes") {
             Some(ip) => {
@@ -135,7 +149,7 @@ impl Server {
             settings,
             driver: Some(driver),
             alarm: Alarm::Local(timers),
-            warm: options.lambda_env.is_none(),
+            warm: true,
             ..Parts::new(store, Tokens::new(&token, &key))
         });
         let functions = [
@@ -147,10 +161,12 @@ impl Server {
             sprag_manage::routes,
             sprag_github_webhook::routes,
             sprag_live::routes,
+            sprag_console::routes,
         ];
-        let routes =
-            functions.into_iter().fold(Routes::default(), |all, routes| all.merge(routes()));
-        let router = routes.serve(service.clone()).merge(shared);
+        let (console, invitation) =
+            sprag_console::invitation(&token, listener.local_addr()?.port());
+        let routes = functions.into_iter().fold(invitation, |all, routes| all.merge(routes()));
+        let router = routes.serve(service.clone());
         if let Some(listener) = for_pods {
             let routes = sprag_pick::routes()
                 .merge(sprag_poll::routes())
@@ -166,7 +182,7 @@ impl Server {
             background: options.background.then(environment),
         };
         claim.publish(&record)?;
-        Ok(Some(Self { claim, record, listener, router, service, alarms }))
+        Ok(Some(Self { claim, record, console, listener, router, service, alarms }))
     }
 
     pub async fn serve(self) -> anyhow::Result<()> {
@@ -223,6 +239,7 @@ pub fn environment() -> String {
     let matters = |name: &str| {
         ["PATH", "SSH_AUTH_SOCK", "SPRAG_CONFIG"].contains(&name)
             || name.starts_with("SPRAG_SECRET_")
+            || name.starts_with("SPRAG_GITHUB_")
             || name.ends_with("_API_KEY")
             || name.ends_with("_BASE_URL")
     };
