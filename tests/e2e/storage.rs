@@ -232,7 +232,7 @@ async fn a_schedule_starts_one_run_at_its_time_and_none_while_that_is_live() {
         assert_eq!(runs().await.len(), count);
     }
     service
-        .apply(runs().await[0].id, Input::Cancel { by: "ada".into() }, Known::default())
+        .apply(runs().await[0].0.id, Input::Cancel { by: "ada".into() }, Known::default())
         .await
         .unwrap();
     bench.sweep_after(3600).await;
@@ -344,7 +344,7 @@ async fn a_damaged_run_or_one_from_a_newer_release_is_named_left_as_it_is_and_ho
     assert_eq!(bench.sweep_after(3600).await, 3);
     let listed =
         service.list(Listing::Runs { workflow: None, status: None }, None, 9).await.unwrap().items;
-    let view = |index: usize| listed.iter().find(|run| run.id == runs[index].0).unwrap();
+    let view = |index: usize| &listed.iter().find(|(run, _)| run.id == runs[index].0).unwrap().0;
     assert_eq!(view(0).status, Status::Done);
     for (index, why) in [(1, "format 99 by a newer sprag"), (2, "damaged")] {
         says(view(index).error.as_ref().unwrap(), why);

@@ -57,7 +57,8 @@ impl Paging<String> {
         if after.is_some_and(|after| after.len() > 64) {
             return Err(Error::invalid("`after` must be the `next` of an earlier page"));
         }
-        let mut page = service.list(listing, after, self.most()).await?;
+        let Page { items, next } = service.list(listing, after, self.most()).await?;
+        let mut page = Page { items: items.into_iter().map(|(run, _)| run).collect(), next };
         page.items.retain(|run| person.grant.reaches(&run.workflow));
         Ok(page)
     }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, api};
 use sprag_run::{Known, Need, Refusal, Run};
-use sprag_store::{Listing, RunItem};
+use sprag_store::{Found, Listing, RunItem};
 
 use crate::{Error, Service, cache::LARGEST_CACHED};
 
@@ -53,6 +53,9 @@ impl Snapshot {
     }
 }
 
+/// A run in a listing, with its snapshot unless it cannot be read.
+type Listed = (api::Run, Option<Snapshot>);
+
 impl Service {
     /// Reads a run as it is now.
     pub async fn look(&self, id: RunId) -> Result<Snapshot, Error> {
@@ -67,26 +70,33 @@ impl Service {
         listing: Listing,
         after: Option<&str>,
         most: usize,
-    ) -> Result<api::Page<api::Run>, Error> {
+    ) -> Result<api::Page<Listed>, Error> {
         let mut found = self.parts.store.list(listing, after, most + 1).await?;
         let next = (found.len() > most).then(|| found[most - 1].position.clone());
         found.truncate(most);
-        let views = found.iter().map(async |found| match async { self.look(found.id).await?.view().await }.await {
-    Ok(view) => Ok(Some(view)),
-    Err(error) if error.is_passing() => Err(error),
-    Err(error) if error.status() == StatusCode::NOT_FOUND => Ok(None),
-    Err(error) => {
+        let listed = futures::future::try_join_all(found.iter().map(|found| self.listed(found)));
+        Ok(api::Page { items: listed.await?.into_iter().flatten().collect(), next })
+    }
+
+    async fn listed(&self, found: &Found) -> Result<Option<Listed>, Error> {
+        let read = async {
+            let mut snapshot = self.look(found.id).await?;
+            Ok::<_, Error>((snapshot.view().await?, Some(snapshot)))
+        };
+        let error = match read.await {
+            Ok(listed) => return Ok(Some(listed)),
+            Err(error) if error.is_passing() => return Err(error),
+            Err(error) if error.status() == StatusCode::NOT_FOUND => return Ok(None),
+            Err(error) => error,
+        };
         tracing::info!(target: "metric", unreadable_runs = 1);
         tracing::error!(run = %found.id, %error, "a listed run cannot be read");
         let view = serde_json::json!({
-            "id": found.id, "workflow": found.workflow, "seq": 0, "status": "failed", "states": ["(unreadable)"], "context": {},
-            "gates": [], "output": null, "error": error.to_string(), "started_at": found.time(),
+            "id": found.id, "workflow": found.workflow, "started_at": found.time(), "seq": 0,
+            "status": "failed", "states": ["(unreadable)"], "error": error.to_string(),
+            "context": {}, "gates": [], "output": null,
         });
-        Ok(serde_json::from_value(view).ok())
-    }
-});
-        let items = futures::future::try_join_all(views).await?.into_iter().flatten().collect();
-        Ok(api::Page { items, next })
+        Ok(serde_json::from_value(view).ok().map(|view| (view, None)))
     }
 
     /// Whether a run has yet to end, if there is such a run.

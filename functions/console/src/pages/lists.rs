@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use maud::{Markup, html};
 use serde::Deserialize;
 use sprag_protocol::api;
-use sprag_service::Error;
+use sprag_service::{Error, Snapshot};
 use sprag_store::Listing;
 
 use super::Page;
@@ -47,17 +47,18 @@ async fn list(
     for _ in 0..MOST_READS {
         let page = viewer.service.list(listing.clone(), next.as_deref(), ROWS).await?;
         runs.extend(
-            page.items.into_iter().filter(|run| viewer.person.grant.reaches(&run.workflow)),
+            page.items.into_iter().filter(|(run, _)| viewer.person.grant.reaches(&run.workflow)),
         );
         next = page.next;
         if next.is_none() || runs.len() >= ROWS {
             break;
         }
     }
-    let row = async |run: api::Run| {
-        match async { Summary::of(&mut viewer.service.look(run.id).await?).await }.await {
+    // A run that cannot be read is listed all the same, and its page says why.
+    let row = async |(run, snapshot): (api::Run, Option<Snapshot>)| {
+        let Some(mut snapshot) = snapshot else { return Ok((run, Summary::default())) };
+        match Summary::of(&mut snapshot).await {
             Err(error) if error.is_passing() => Err(error),
-            // A run that cannot be read is listed all the same, and its page says why.
             summary => Ok((run, summary.unwrap_or_default())),
         }
     };
