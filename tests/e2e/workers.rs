@@ -99,9 +99,10 @@ async fn a_task_times_out_fails_is_retried_or_is_completed_by_hand() {
         2,
         "the first step is not repeated"
     );
-    let watched = lab.sprag(&["watch", &run, "--json"]).await.ok().to_string();
-    let cached: Vec<_> = watched.lines().filter(|line| line.contains(r#""cached""#)).collect();
-    assert!(matches!(cached[..], [line] if line.contains("first")), "{watched}");
+    let history = api.get(&format!("/v1/runs/{run}/history")).await.expect(200);
+    let mut steps = history["items"].as_array().unwrap().iter();
+    let retry = steps.find(|step| step["input"]["retry"].is_object()).unwrap();
+    assert_eq!(retry["feed"], json!([{ "type": "cached", "state": "first" }]));
     assert_eq!(lab.sprag(&["queue", "unmanned", "--json"]).await.json()["waiting"], json!([]));
     lab.sprag(&["retry", &run]).await.fails("only a failed run can be retried");
 }
