@@ -1,8 +1,10 @@
 //! Attributes, keys and compression.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::{cell::RefCell, collections::HashMap, io::Read};
 
 use sprag_protocol::Time;
+
+use zstd::zstd_safe::{DCtx, ResetDirective};
 
 use crate::{
     Error, Store,
@@ -44,7 +46,15 @@ pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, Error> {
-    zstd::decode_all(bytes).map_err(|error| Error::Damaged(error.to_string()))
+    thread_local! {
+        static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    }
+    let mut plain = Vec::new();
+    let read = CONTEXT.with_borrow_mut(|context| {
+        context.reset(ResetDirective::SessionOnly).expect("a session can always be reset");
+        zstd::Decoder::with_context(bytes, context).read_to_end(&mut plain)
+    });
+    read.map(|_| plain).map_err(|error| Error::Damaged(error.to_string()))
 }
 
 impl Item {

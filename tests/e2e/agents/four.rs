@@ -183,7 +183,7 @@ async fn is_held_steered_paused_and_killed_and_completes_task(agent: Agent) {
     assert_eq!(ended["usage"]["tokens"], model.tokens().await - 110, "all but the stalled call");
 }
 
-async fn faults_when_its_model_fails(agent: Agent) {
+async fn reports_a_fault_when_its_model_fails(agent: Agent) {
     let task = agent.start([Line::Fail(400)]).await;
     let reason = &task.shows("its model kept failing").await["gates"][0]["show"]["reason"];
     says(reason, "scripted failure for stand-in-");
@@ -233,7 +233,7 @@ macro_rules! for_each_agent {
 
 for_each_agent!(
     is_held_steered_paused_and_killed_and_completes_task,
-    faults_when_its_model_fails,
+    reports_a_fault_when_its_model_fails,
     opens_its_own_interface_for_a_person
 );
 

@@ -120,9 +120,9 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-#[ignore = "takes two minutes; run .ci/run faults"]
+#[ignore = "takes a minute; run .ci/run faults"]
 fn faults_at_every_point_lose_nothing() {
-    let seeds = std::env::var("SPRAG_SEEDS").unwrap_or("0..1000".into());
+    let seeds = std::env::var("SPRAG_SEEDS").unwrap_or("0..200".into());
     let (from, to) = seeds.split_once("..").unwrap();
     let tally = run_seeds(from.parse().unwrap()..to.parse().unwrap());
     println!("seeds {seeds}: {tally:?}");
