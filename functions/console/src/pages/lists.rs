@@ -54,15 +54,16 @@ async fn list(
             break;
         }
     }
-    // A run that cannot be read is listed all the same, and its page says why.
-    let row = async |(run, snapshot): (api::Run, Option<Snapshot>)| {
-        let Some(mut snapshot) = snapshot else { return Ok((run, Summary::default())) };
-        match Summary::of(&mut snapshot).await {
-            Err(error) if error.is_passing() => Err(error),
-            summary => Ok((run, summary.unwrap_or_default())),
-        }
-    };
     Ok((try_join_all(runs.into_iter().map(row)).await?, next))
+}
+
+/// A run that cannot be read is listed all the same, and its page says why.
+async fn row((run, snapshot): (api::Run, Option<Snapshot>)) -> Result<(api::Run, Summary), Error> {
+    let Some(mut snapshot) = snapshot else { return Ok((run, Summary::default())) };
+    match Summary::of(&mut snapshot).await {
+        Err(error) if error.is_passing() => Err(error),
+        summary => Ok((run, summary.unwrap_or_default())),
+    }
 }
 
 fn given(text: &str) -> Option<String> {
