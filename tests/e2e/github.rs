@@ -281,6 +281,29 @@ steps:
 }
 
 #[tokio::test]
+async fn any_mapped_event_that_comes_before_its_gate_is_kept_for_it() {
+    let site = Site::new(Post::Orderly).await;
+    let chart = "
+name: early
+triggers: [github: issues.opened]
+events: { go: {}, labelled: {} }
+states:
+  first: { gate: {}, on: { go: second } }
+  second: { gate: { github: { issues.labeled: labelled } }, on: { labelled: done } }
+  done: { type: final }";
+    site.api.push("early", chart).await.expect(200);
+    let number = site.github.open_issue(MAINTAINER, "Early", "Words.");
+    site.status(&["/sprag go"]).await;
+    let run = site.runs().await[0]["id"].as_str().unwrap().to_owned();
+    site.github.label(MAINTAINER, number, "ready");
+    site.deliver().await;
+    let heard = async || site.lab.sprag(&["history", &run, "--json"]).await.ok();
+    eventually("the label", async || heard().await.contains("issues.labeled").then_some(())).await;
+    site.api.answer(&run, "first", 1, "go", json!({})).await.expect(200);
+    assert_eq!(site.api.run(&run).await["status"], "done");
+}
+
+#[tokio::test]
 async fn backlog_works_through_a_label() {
     let site = Site::new(Post::Orderly).await;
     for number in 1..=3 {

@@ -55,6 +55,16 @@ impl Definition {
         })
     }
 
+    /// What on GitHub any of its gates maps to an event.
+    pub fn github_signals(&self) -> impl Iterator<Item = &str> {
+        let states = self.charts.iter().flat_map(|chart| &chart.states);
+        let mappings = states.filter_map(|state| match &state.invoke {
+            Some(Invoke::Gate { github, .. }) => Some(github),
+            _ => None,
+        });
+        mappings.flatten().map(|one| one.signal.as_str())
+    }
+
     /// Compiles a bundle, adding the files that it lacks from `read`, which is given their paths
     /// from the main file's folder.
     pub fn gather(bundle: Bundle, read: &compile::Read) -> Result<Self, Mistakes> {

@@ -324,12 +324,11 @@ impl Routing<'_> {
         let command =
             if let Some(Command::Typed { word, .. }) = self.command() { Some(word) } else { None };
         for (loaded, on) in runs {
-            let raw = loaded
-                .run
-                .mappings(&loaded.definition)
-                .concat()
-                .into_iter()
-                .map(|(name, _)| name)
+            let open = loaded.run.mappings(&loaded.definition).concat();
+            // The run keeps what a gate that has yet to open will take.
+            let later = loaded.definition.github_signals().filter(|_| meaning.is_none());
+            let raw = (open.into_iter().map(|(name, _)| name))
+                .chain(later)
                 .find(|name| command.is_none() && self.delivery.is(name));
             let (signal, author, fields) = match (raw, &meaning) {
                 (Some(raw), _) if self.authorise(false).await? => {

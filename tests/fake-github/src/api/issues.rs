@@ -72,7 +72,12 @@ pub fn search(site: &mut Site, call: &Call) -> Option<Reply> {
             None => matches(issue, term),
         })
     });
-    let items = found.map(|issue| with(site.issue_json(issue.number), json!({ "score": 1.0 })));
+    let items = found.map(|issue| {
+        let issue = site.issue_json(issue.number);
+        // Here alone, the description allows no null body.
+        let body = issue["body"].as_str().unwrap_or_default().to_owned();
+        with(issue, json!({ "score": 1.0, "body": body }))
+    });
     let result = json!({ "incomplete_results": false, "search_type": "lexical" });
     Some(call.page_in(result, "items", items.collect()))
 }
