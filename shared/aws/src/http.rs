@@ -49,6 +49,7 @@ fn holds(routes: &Routes) -> Option<Holds> {
     let mut access = routes.operations.iter().map(|operation| operation.access);
     match access.clone().any(|access| !matches!(access, Access::Anyone | Access::Sandbox)) {
         true => Some(Holds::AdminTokenToo),
+        false if routes.operations.is_empty() => Some(Holds::ForPages),
         false => access.any(|access| access == Access::Sandbox).then_some(Holds::SigningKey),
     }
 }
@@ -67,9 +68,10 @@ impl Function {
         let (method, path) = (request.method().clone(), request.uri().path().to_owned());
         let header = request.headers().get(header::AUTHORIZATION);
         let token = header.and_then(|value| Some(value.to_str().ok()?.split_once(' ')?.1.trim()));
-        let prepared = match token.zip(holds) {
-            Some((token, holds)) => self.keys.prepare_for(token, holds).await,
-            None => Ok(()),
+        let prepared = match (token, holds) {
+            (_, Some(Holds::ForPages)) => self.keys.refresh(Holds::ForPages).await,
+            (Some(token), Some(holds)) => self.keys.prepare_for(token, holds).await,
+            _ => Ok(()),
         };
         let mut response = match prepared {
             Ok(()) => router.call(request).await?,

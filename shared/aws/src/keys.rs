@@ -23,6 +23,8 @@ pub enum Holds {
     SigningKey,
     /// People call it too.
     AdminTokenToo,
+    /// People's tokens come to it in cookies and forms, so every request has both keys ready.
+    ForPages,
 }
 
 pub(crate) struct Keys {
@@ -43,7 +45,7 @@ impl Keys {
     pub async fn refresh(&self, holds: Holds) -> Result<(), String> {
         match holds {
             Holds::SigningKey => self.load(SIGNING, FRESH).await,
-            Holds::AdminTokenToo => {
+            Holds::AdminTokenToo | Holds::ForPages => {
                 tokio::try_join!(self.load(SIGNING, FRESH), self.load(ADMIN, FRESH)).map(drop)
             }
         }
