@@ -72,14 +72,15 @@ class Aws(Handler):
 class Lambda(Handler):
     """The runtime API, with one event for each process."""
 
-    events: ClassVar[queue.Queue[Json]] = queue.Queue()
+    events: ClassVar[dict[str, Json]] = {}
     replies: ClassVar[queue.Queue[tuple[float, Json]]] = queue.Queue()
 
     def do_GET(self) -> None:
-        if self.events.empty():
+        event = self.events.pop(self.path.split("/")[1], None)
+        if event is None:
             return
         headers = {"lambda-runtime-aws-request-id": "1", "lambda-runtime-deadline-ms": "9" * 13}
-        self.reply(200, json.dumps(self.events.get()).encode(), headers)
+        self.reply(200, json.dumps(event).encode(), headers)
 
     def do_POST(self) -> None:
         reply = json.loads(self.body())
@@ -125,7 +126,7 @@ def deployment(sprag: str, folder: Path) -> Iterator[dict[str, str]]:
             yield Aws.env | {
                 "AWS_ENDPOINT_URL": "https://" + serve(Aws, certificate(folder)),
                 "AWS_CA_BUNDLE": str(folder / "cert.pem"),
-                "AWS_LAMBDA_RUNTIME_API": serve(Lambda),
+                "AWS_LAMBDA_RUNTIME_API": "http://" + serve(Lambda),
                 "AWS_LAMBDA_FUNCTION_NAME": "bench",
                 "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",
                 "AWS_LAMBDA_FUNCTION_VERSION": "1",
@@ -144,7 +145,10 @@ def request(method: str, path: str, body: str = "") -> Json:
 
 def cold(program: Path, env: dict[str, str], event: Json) -> tuple[float, float, Json]:
     """Milliseconds to the reply, peak memory in MB, and the reply."""
-    Lambda.events.put(event)
+    # Under a path of its own, so that a killed process's last request cannot take the event.
+    own = os.urandom(8).hex()
+    Lambda.events[own] = event
+    env = env | {"AWS_LAMBDA_RUNTIME_API": f"{env['AWS_LAMBDA_RUNTIME_API']}/{own}"}
     began = time.perf_counter()
     with subprocess.Popen([program], env=env, stdout=subprocess.DEVNULL) as process:
         try:

@@ -69,6 +69,22 @@ await inBrowser(async (page, context, faults) => {
   const numbers = ticks.join("").trim().split("\n").map(Number);
   assert.deepEqual(numbers, [...new Set(numbers)].sort((a, b) => a - b));
 
+  // The context of a step far into a run loads after its page.
+  const api = `http://127.0.0.1:${new URL(origin).port}/v1`;
+  const headers = { authorization: `Bearer ${token}` };
+  const call = async (method, path, data) =>
+    (await fetch(`${api}/${path}`, { method, headers, body: data })).json();
+  const add = "actions: [assign: { count: '{{ context.count + 1 }}' }]";
+  const counter = `{ name: counter, context: { count: 1000 }, events: { add: {} },
+    states: { open: { gate: {}, on: { add: { ${add} } } } } }`;
+  await call("PUT", "workflows/counter", counter);
+  const { id } = await call("POST", "workflows/counter/runs", "{}");
+  for (let visit = 1; visit <= 210; visit++) {
+    await call("POST", `runs/${id}/gates/open`, JSON.stringify({ visit, event: "add" }));
+  }
+  await page.goto(`${origin}/console/runs/${id}/steps/205`);
+  await sees(page, "#context", "1204");
+
   await submit(page, "Sign out");
   await page.goto(origin);
   await sees(page, "h1", "Sign in");
