@@ -140,3 +140,19 @@ async fn schemathesis_finds_no_server_error_and_no_reply_outside_the_document() 
         assert!(output.status.success() && printed.contains(" passed"), "{printed}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs cargo lambda and the outside test data; run .ci/run lambda"]
+async fn review_loop_counts_its_rounds_through_the_function_binaries() {
+    let aws = Emulator::start(&["start", "poll", "gate-answer", "manage", "wake"]).await;
+    let (api, file) = (&aws.api, outside("peers/review-loop.yaml"));
+    api.push("review-loop", &std::fs::read_to_string(file).unwrap()).await.expect(200);
+    let run = api.start("review-loop", json!({ "prompt": "Fix it." })).await;
+    for visit in 1..=9 {
+        let notes = json!({ "notes": "Again." });
+        api.answer(&run, "review", visit, "request_changes", notes).await.expect(200);
+    }
+    api.answer(&run, "review", 10, "approve", json!({})).await.expect(200);
+    let ended = api.run(&run).await;
+    assert_eq!((&ended["status"], &ended["output"]["rounds"]), (&json!("done"), &json!(9)));
+}
