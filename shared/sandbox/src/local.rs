@@ -222,7 +222,8 @@ fn has_secrets(plan: &Plan) -> Result<(), String> {
 fn equipped(runner: &Runner, model: Option<&Option<String>>) -> Result<(), String> {
     let program = &runner.argv()[0];
     let in_checkout = program.contains('/') && !program.starts_with('/');
-    if !in_checkout && which::which(program).is_err() {
+    // A sandbox has `sprag` on its PATH, wherever that is installed.
+    if !in_checkout && program != "sprag" && which::which(program).is_err() {
         return Err(runner.lacks(program));
     }
     match model.filter(|_| runner.needs_model()) {
