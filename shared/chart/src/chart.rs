@@ -232,6 +232,11 @@ impl Index<StateId> for Chart {
 }
 
 impl Chart {
+    /// The state with this path among those whose outermost state is `top`.
+    pub(crate) fn at_path(&self, top: StateId, path: &str) -> Option<StateId> {
+        self.all().find(|(id, state)| state.path == path && self.top(*id) == top).map(|(id, _)| id)
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = (StateId, &State)> {
         self.states.iter().enumerate().map(|(index, state)| (StateId(index), state))
     }

@@ -43,6 +43,7 @@ pub use definition::{Definition, Mistakes, Needs, SecretUse};
 pub use explore::Report;
 pub use fields::Fields;
 pub use invoke::Invoke;
+pub use log::Log;
 pub use machine::{
     Arrival, End, Event, Invocation, Machine, Origin, Place, Progress, Speaker, Step, TimerId,
     Workspace,

@@ -5,7 +5,7 @@ use crate::{Halt, Stored, Values, values::LARGEST_INLINE};
 /// A list that costs the same to add to however long it is. Only its newest entries are in the
 /// machine; the rest are a chain of large values, each written once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Log<T> {
+pub struct Log<T> {
     len: usize,
     open: Vec<T>,
     /// The log as it was when it last filled up.
@@ -20,10 +20,11 @@ impl<T> Default for Log<T> {
 }
 
 impl<T: Clone + Serialize + DeserializeOwned> Log<T> {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
+    /// Adds an entry.
     pub fn push(&mut self, entry: T, values: &mut Values) {
         self.len += 1;
         self.open.push(entry);
@@ -33,6 +34,7 @@ impl<T: Clone + Serialize + DeserializeOwned> Log<T> {
         }
     }
 
+    /// Takes the newest entry.
     pub fn pop(&mut self, values: &Values) -> Result<Option<T>, Halt> {
         if let Some(sealed) = self.sealed.as_ref().filter(|_| self.open.is_empty()) {
             *self = values.decode(sealed)?;

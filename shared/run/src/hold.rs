@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sprag_chart::{Arrival, Halt, Place, Step, Stored, Values};
+use sprag_chart::{Arrival, Halt, Log, Place, Step, Stored, Values};
 use sprag_protocol::turn::{Answer, Notice, Receipt};
 
 use crate::{Name, Refusal, Settled, step::Stepper, turn::Turn};
@@ -13,8 +13,8 @@ pub(crate) struct Hold {
     pub pick: u32,
     pub event: String,
     pub fingerprint: String,
-    /// The replies, in lists. A list that has grown large is closed, so it is written only once.
-    chain: Vec<Stored>,
+    /// The replies.
+    chain: Log<Value>,
     /// From the last `answer` action.
     answer: Option<Stored>,
     cut_short: bool,
@@ -26,28 +26,21 @@ impl Hold {
             pick,
             event: event.to_owned(),
             fingerprint,
-            chain: Vec::new(),
+            chain: Log::default(),
             answer: None,
             cut_short: false,
         }
     }
 
-    fn add_reply(&mut self, reply: Value, values: &mut Values) -> Result<(), Halt> {
-        let open = self.chain.pop_if(|list| matches!(list, Stored::Inline(_)));
-        let mut list: Vec<Value> =
-            open.map(|list| values.decode(&list)).transpose()?.unwrap_or_default();
-        list.push(reply);
-        self.chain.push(values.keep(list.into())?);
+    fn add_reply(&mut self, reply: Value, values: &mut Values) {
+        self.chain.push(reply, values);
         self.cut_short = false;
-        Ok(())
     }
 
     fn conclusion(&self, values: &mut Values) -> Result<Option<Stored>, Halt> {
-        match (&self.answer, self.chain.last()) {
-            (None, Some(list)) => {
-                values.decode::<Vec<Value>>(list)?.pop().map(|last| values.keep(last)).transpose()
-            }
-            (answer, _) => Ok(answer.clone()),
+        match &self.answer {
+            None => self.chain.clone().pop(values)?.map(|last| values.keep(last)).transpose(),
+            answer => Ok(answer.clone()),
         }
     }
 }
@@ -67,7 +60,7 @@ pub(crate) fn deliver(step: &mut Step, turns: &mut [Turn], arrival: Arrival) -> 
             continue;
         };
         match source.filter(|source| step.machine.is_below(step.definition, *source, turn.place)) {
-            Some(source) => hold.add_reply(reply(step, source, &arrival)?, step.values)?,
+            Some(source) => hold.add_reply(reply(step, source, &arrival)?, step.values),
             None if step.machine.works_below(step.definition, turn.place) => {
                 interrupted.push(turn.id)
             }

@@ -53,16 +53,6 @@ impl Stepper<'_> {
             |id| run.sandboxes.iter().any(|one| one.workspace == id && one.life == Life::Removing);
         run.machine.workspaces.retain(|workspace| !going(workspace.id));
         self.drive_even_if_ended(|step| step.retry().map(|()| None))?;
-        for sandbox in &mut self.run.sandboxes {
-            let open = self
-                .run
-                .machine
-                .workspace(sandbox.workspace)
-                .is_some_and(|one| one.place.is_some());
-            if open && matches!(sandbox.life, Life::Kept(_)) {
-                (sandbox.life, sandbox.deaths) = (Life::Asleep, 0);
-            }
-        }
         self.queue();
         Ok(())
     }

@@ -205,7 +205,11 @@ impl Stepper<'_> {
                 Some(TimeDelta::seconds(run.terms.idle_seconds.unwrap_or(IDLE_SECONDS).into()))
             }
         };
+        let reopened = run.is_active() && workspace.place.is_some();
         let sandbox = self.run.sandbox_mut(workspace.id).expect("it was just added");
+        if reopened && matches!(sandbox.life, Life::Kept(_)) {
+            (sandbox.life, sandbox.deaths) = (Life::Asleep, 0);
+        }
         match &mut sandbox.life {
             Life::Asleep | Life::Kept(_) if busy => {
                 (sandbox.generation, sandbox.since) = (sandbox.generation + 1, now);
@@ -246,6 +250,12 @@ impl Stepper<'_> {
         } else {
             Life::Kept(now + KEPT_FOR)
         };
+        if effect == Some(Effect::Remove(id)) {
+            // No bookmark may open it again.
+            let mut workspaces = self.run.machine.workspaces.iter_mut();
+            workspaces.find(|one| one.id == workspace.id).expect("it is being closed").ready =
+                false;
+        }
         if let Some(effect) = effect {
             self.run.outbox.add(effect, now);
         }

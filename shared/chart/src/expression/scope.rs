@@ -7,9 +7,12 @@ use sprag_protocol::Object;
 
 use super::{Expression, Name};
 use crate::{
-    Chart, Definition, Event, Halt, Machine, Place, Record, Stored, Values, Workspace,
+    Chart, Definition, Event, Halt, Log, Machine, Place, Record, Values, Workspace,
     machine::Instance, unknown,
 };
+
+/// Replies are loaded a few at a time, and each load repeats the step.
+const LONGEST_CHAIN: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
@@ -35,8 +38,8 @@ pub(crate) struct Running<'a> {
     pub values: &'a Values,
     /// `agent.fresh`, in a prompt.
     pub fresh: Option<bool>,
-    /// The hold's replies, as lists to be joined, in an `answer`.
-    pub chain: Option<&'a [Stored]>,
+    /// The hold's replies, in an `answer`.
+    pub chain: Option<&'a Log<serde_json::Value>>,
     /// `loop.iteration`, in a loop's own expressions.
     pub iteration: Option<usize>,
     /// `loop.item`, in a pool's `key`.
@@ -131,7 +134,7 @@ impl<'a> Scope<'a> {
             "loop" => running.pass(wanted("item"))?,
             "workspace" => running.workspace.map(|workspace| workspace.variable(origin)),
             "agent" => running.fresh.map(|fresh| json!({ "fresh": fresh })),
-            _ => running.chain.map(|lists| running.join(lists)).transpose()?,
+            _ => running.chain.map(|chain| running.replies(chain)).transpose()?,
         };
         Ok(json.map(|json| Serde(json).into()))
     }
@@ -192,9 +195,13 @@ impl Running<'_> {
         Ok(Some(pass))
     }
 
-    fn join(&self, lists: &[Stored]) -> Result<serde_json::Value, Halt> {
-        let lists = lists.iter().map(|list| self.values.decode::<Vec<serde_json::Value>>(list));
-        Ok(lists.collect::<Result<Vec<_>, _>>()?.concat().into())
+    fn replies(&self, chain: &Log<serde_json::Value>) -> Result<serde_json::Value, Halt> {
+        match chain.len() {
+            ..=LONGEST_CHAIN => Ok(chain.read(self.values)?.into()),
+            length => Err(Halt::Failed(format!(
+                "`chain` has {length} replies, and an expression can read {LONGEST_CHAIN}; keep what the answer needs in `context`"
+            ))),
+        }
     }
 
     fn in_state(&self) -> Value {

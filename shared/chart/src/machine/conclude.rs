@@ -53,7 +53,7 @@ impl Step<'_> {
                 self.record(place, Some(output));
                 let path = self.machine.path(self.definition, place);
                 let why = if passed_on { why } else { format!("step `{path}` failed: {why}") };
-                (Err(why), self.bookmark(place))
+                (Err(why), self.machine.bookmark(self.definition, place, self.values))
             }
         };
         self.step_ended(place, ending, bookmark)?;

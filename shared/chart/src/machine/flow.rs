@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use sprag_protocol::{InvocationId, is_default};
+use sprag_protocol::{InvocationId, WorkspaceId, is_default};
 
-use super::{Instance, Machine, Place};
+use super::{Instance, Machine, Place, bookmark::Used};
 use crate::{Definition, Record, Stored, log::Log, steps::Control};
 
 /// What each step of an instance has given, by name.
@@ -51,6 +51,12 @@ pub(super) struct Flow {
     /// Its output, between its end and the delivery of that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Stored>,
+    /// In a bookmark: the step's own workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<WorkspaceId>,
+    /// In the bookmark of a `use`: how far its chart had got.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<Box<Used>>,
 }
 
 /// The progress of a `for_each` or a `pool`.

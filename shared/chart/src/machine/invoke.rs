@@ -96,7 +96,16 @@ impl Step<'_> {
         match invoke {
             Invoke::Use { chart, .. } if !self.machine.runs(id) => {
                 self.count(place)?;
-                self.instantiate(id, *chart, Some(place), input)
+                match self
+                    .machine
+                    .invocation_mut(place)
+                    .flow
+                    .as_ref()
+                    .and_then(|flow| flow.used.clone())
+                {
+                    Some(used) => self.resume(place, *chart, input, *used),
+                    None => self.instantiate(id, *chart, Some(place), input),
+                }
             }
             Invoke::Steps(steps) => self.proceed(place, &steps.0, event),
             _ => Ok(()),

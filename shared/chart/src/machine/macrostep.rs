@@ -146,15 +146,23 @@ impl<'a> Step<'a> {
         self.machine.instances.push(Instance { input, ..Instance::new(id, chart, parent) });
         let (root, chart) = (Place { instance: id, state: StateId::ROOT }, &self.definition[chart]);
         let event = Event::own("start", []);
-        for (name, first) in &chart.context {
-            let value = first.eval(&self.scope(root, &event))?;
-            let stored = self.values.keep(value)?;
-            self.machine.instance_mut(id).context.insert(name.clone(), stored);
-        }
+        self.fill_context(root, &event)?;
         let mut entry_set = BTreeSet::from([StateId::ROOT]);
         self.machine.instance(id).add_entries(chart, &[], StateId::ROOT, &mut entry_set);
         self.enter(root, entry_set, &event)?;
         self.macrostep(root, &[], event).map(drop)
+    }
+
+    /// Gives the variables that an instance lacks their first values.
+    pub(super) fn fill_context(&mut self, root: Place, event: &Event) -> Result<(), Halt> {
+        for (name, first) in &self.chart(root).context {
+            if !self.machine.instance(root.instance).context.contains_key(name) {
+                let value = first.eval(&self.scope(root, event))?;
+                let stored = self.values.keep(value)?;
+                self.machine.instance_mut(root.instance).context.insert(name.clone(), stored);
+            }
+        }
+        Ok(())
     }
 
     /// Ends an instance. The root keeps its last states, to be shown.
@@ -173,6 +181,9 @@ impl<'a> Step<'a> {
             self.machine.end = Some(end);
         } else {
             self.machine.instances.retain(|instance| instance.id != id);
+            if matches!(end, End::Failed(_)) {
+                self.bookmark_failed_use(id);
+            }
             self.arrivals.push_back(match end {
                 End::Done(output) => Arrival::Output(id, output),
                 End::Failed(reason) => Arrival::Error(id, reason),

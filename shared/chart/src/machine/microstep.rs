@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{End, Event, Instance, Place, Step, convert, select::Selected, step::Internal};
-use crate::{Chart, Halt, StateId, chart::Kind};
+use crate::{Chart, Halt, State, StateId, chart::Kind};
 
 impl Step<'_> {
     pub(super) fn microstep(
@@ -55,11 +55,10 @@ impl Step<'_> {
         for place in entry_set.into_iter().map(|state| near.with(state)) {
             let state = self.state(place);
             self.machine.instance_mut(place.instance).active.insert(place.state);
-            self.open_workspace(place, event)?;
+            let kept = self.bookmark_for(place).and_then(|bookmark| bookmark.workspace);
+            self.reopen_workspace(place, kept, event)?;
             self.perform(place, &state.entry, event)?;
-            for (delay, length) in state.delays.iter().enumerate() {
-                self.machine.set_timer(place, delay, None, self.now + *length);
-            }
+            self.set_delays(place);
             if state.invoke.is_some() {
                 self.entered.push_back((place, event.clone()));
             }
@@ -68,6 +67,12 @@ impl Step<'_> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn set_delays(&mut self, place: Place) {
+        for (delay, length) in self.state(place).delays.iter().enumerate() {
+            self.machine.set_timer(place, delay, None, self.now + *length);
+        }
     }
 
     fn reach_final(&mut self, place: Place, event: &Event) -> Result<(), Halt> {
@@ -152,6 +157,17 @@ impl Instance {
                 _ => {}
             }
             next = entry_set.range(chart.below(state).start..chart[domain].end).next().copied();
+        }
+    }
+
+    /// Whether an active state has as many active children as its kind calls for.
+    pub(super) fn is_whole(&self, state: &State) -> bool {
+        let inside = state.children.iter().filter(|child| self.active.contains(child)).count();
+        match state.kind {
+            Kind::Parallel => inside == state.children.len(),
+            Kind::Compound { .. } => inside == 1,
+            Kind::History { .. } => false,
+            Kind::Atomic | Kind::Final { .. } => true,
         }
     }
 

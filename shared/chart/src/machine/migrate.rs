@@ -126,15 +126,8 @@ impl<'a> Migration<'a> {
         instance.active = active.iter().map(|(_, state)| *state).collect();
         for (was, state) in active {
             let (before, state) = (self.before.state(self.old, from.with(was)), &chart[state]);
-            let inside =
-                state.children.iter().filter(|child| instance.active.contains(child)).count();
-            let whole = match state.kind {
-                Kind::Parallel => inside == state.children.len(),
-                Kind::Compound { .. } => inside == 1,
-                Kind::Final { .. } => matches!(before.kind, Kind::Final { .. }),
-                Kind::History { .. } => false,
-                Kind::Atomic => true,
-            };
+            let ends = |state: &State| matches!(state.kind, Kind::Final { .. });
+            let whole = instance.is_whole(state) && (ends(before) || !ends(state));
             if !whole
                 || before.role.as_ref().map(discriminant) != state.role.as_ref().map(discriminant)
             {
@@ -182,8 +175,7 @@ impl<'a> Migration<'a> {
     fn find(&self, was: Place) -> Option<Place> {
         let (chart, top) = self.tops[&was.instance];
         let (chart, path) = (&self.new[chart], &self.before.state(self.old, was).path);
-        let found = chart.all().find(|(id, state)| state.path == *path && chart.top(*id) == top);
-        found.map(|(id, _)| was.with(id))
+        chart.at_path(top, path).map(|state| was.with(state))
     }
 
     fn place(&self, was: Place) -> Result<Place, String> {

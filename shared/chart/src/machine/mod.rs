@@ -1,6 +1,7 @@
 //! A running workflow as plain data, and the SCXML algorithm that moves it.
 
 mod actions;
+mod bookmark;
 mod conclude;
 pub(crate) mod convert;
 mod flow;

@@ -7,10 +7,7 @@
 use serde_json::json;
 use sprag_protocol::{InvocationId, WorkspaceId};
 
-use super::{
-    End, Event, Machine, Place, Progress, Step, Workspace,
-    flow::{Flow, Parked},
-};
+use super::{End, Event, Machine, Place, Progress, Step, Workspace};
 use crate::Halt;
 
 impl Step<'_> {
@@ -49,9 +46,7 @@ impl Step<'_> {
                 let event = self.machine.invocation_at(place).map(|invocation| invocation.event());
                 self.open_workspace(place, &event.unwrap_or_else(|| Event::own("start", [])))?;
             }
-            for (delay, length) in self.state(place).delays.iter().enumerate() {
-                self.machine.set_timer(place, delay, None, self.now + *length);
-            }
+            self.set_delays(place);
             self.tell_cached(place);
         }
         Ok(())
@@ -98,35 +93,6 @@ impl Step<'_> {
         self.feed.push(json!({ "type": "error", "reason": why }));
         self.machine.checkpoint = self.checkpoint.take();
         self.machine.end = Some(End::Failed(why));
-    }
-
-    /// How far the steps at `place` have got, with all that runs inside them. Steps with a
-    /// workspace of their own have none, since their work goes when that closes.
-    pub(super) fn bookmark(&mut self, place: Place) -> Option<Flow> {
-        let state = self.state(place);
-        let flow = self.machine.invocation_at(place)?.flow.clone();
-        let mut flow = Flow { output: None, ..*flow.filter(|_| state.workspace.is_none())? };
-        for step in state.steps.iter().map(|step| place.with(*step)) {
-            let name = self.state(step).step_name().map(str::to_owned);
-            flow.inner.extend(name.zip(self.bookmark(step)));
-        }
-        for inner in self.machine.run_by(place).cloned().collect::<Vec<_>>() {
-            let bookmark = self.bookmark(inner.top());
-            let parked = Parked { item: inner.item?, steps: inner.steps, flow: bookmark };
-            flow.items.unfinished.push(parked, self.values);
-        }
-        Some(flow)
-    }
-
-    /// Gives the step at `place` the bookmark that its holder keeps for it.
-    pub(super) fn take_bookmark(&mut self, place: Place) {
-        let state = self.state(place);
-        if let (Some(name), Some(holder)) = (state.step_name(), state.parent)
-            && let Some(bookmark) = self.machine.flow(place.with(holder)).inner.shift_remove(name)
-            && state.control().is_some()
-        {
-            self.machine.invocation_mut(place).flow = Some(Box::new(bookmark));
-        }
     }
 }
 

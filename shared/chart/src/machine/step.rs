@@ -7,7 +7,7 @@ use sprag_protocol::{InvocationId, Time};
 
 use super::{End, Event, Machine, Place, Speaker, TimerId, select::Selector};
 use crate::{
-    Chart, ChartId, Definition, Halt, Record, State, StateId, Stored, Values, chart::Trigger,
+    Chart, ChartId, Definition, Halt, Log, Record, State, StateId, Stored, Values, chart::Trigger,
     expression::Scope,
 };
 
@@ -55,8 +55,8 @@ pub struct Step<'a> {
     pub values: &'a mut Values,
     /// What watchers are told, in order.
     pub feed: Vec<Value>,
-    /// Set by the caller: each turn with a pick waiting, and its replies as lists to be joined.
-    pub chains: Vec<(InvocationId, Vec<Stored>)>,
+    /// Set by the caller: each turn with a pick waiting, and its replies.
+    pub chains: Vec<(InvocationId, Log<Value>)>,
     /// Set by the caller: the agents whose conversations are not empty.
     pub spoken: Vec<Speaker>,
     /// The values of the `answer` actions that spoke to those turns, in order.

@@ -17,7 +17,7 @@ pub struct Workspace {
     pub place: Option<Place>,
     /// What it is made of.
     pub plan: Plan,
-    /// Whether its volume has been filled.
+    /// Whether its volume has been filled, and is still there.
     pub ready: bool,
     /// The commit that it started from.
     pub base: Option<String>,
@@ -52,6 +52,21 @@ impl Workspace {
 }
 
 impl Step<'_> {
+    /// Opens the workspace at `place`, as the closed one `kept` if that still has its volume.
+    pub(super) fn reopen_workspace(
+        &mut self,
+        place: Place,
+        kept: Option<WorkspaceId>,
+        event: &Event,
+    ) -> Result<(), Halt> {
+        let wanted = kept.filter(|_| self.state(place).workspace.is_some());
+        match self.machine.workspaces.iter_mut().find(|one| Some(one.id) == wanted && one.ready) {
+            Some(workspace) => workspace.place = Some(place),
+            None => self.open_workspace(place, event)?,
+        }
+        Ok(())
+    }
+
     pub(super) fn open_workspace(&mut self, place: Place, event: &Event) -> Result<(), Halt> {
         let Some(written) = &self.state(place).workspace else { return Ok(()) };
         // A used chart works in its user's workspace, and makes its own only where there is none.

@@ -139,6 +139,98 @@ fn a_used_chart_goes_on_from_its_own_failure() {
     assert_eq!(kit.running(), ["inner.b"]);
 }
 
+const STATES: &str = "name: used
+context: { entries: 0 }
+states:
+  first: { worker: q, on_done: both }
+  both:
+    type: parallel
+    entry: [assign: { entries: '{{ context.entries + 1 }}' }]
+    states:
+      left: { steps: [{ name: a, worker: q }, { name: b, use: three.yaml }], on_done: '#end' }
+      right: { worker: q }
+  end: { id: end, type: final, output: '{{ [context.entries, steps.a.output] }}' }";
+
+fn using(outer: &str, used: &str) -> sprag_chart::Definition {
+    let mut files = bundle(outer);
+    files.files.insert("used.yaml".into(), used.into());
+    files.files.insert("three.yaml".into(), format!("name: three\n{THREE}"));
+    compile(&files)
+}
+
+/// Takes the chart used at `at` as far as its innermost second step.
+fn advance_to_b(kit: &mut Kit, at: &str) {
+    kit.done(&format!("{at}.first"), json!(0));
+    kit.done(&format!("{at}.both.right"), json!(0));
+    kit.done(&format!("{at}.both.left.a"), json!(at));
+    kit.done(&format!("{at}.both.left.b.a"), exited(0));
+}
+
+fn finish_from_b(kit: &mut Kit, at: &str) {
+    kit.done(&format!("{at}.both.left.b.b"), exited(0));
+    kit.done(&format!("{at}.both.left.b.c"), exited(0));
+}
+
+#[test]
+fn a_chart_used_in_an_item_or_a_branch_goes_on_from_its_own_failure_in_its_own_workspace() {
+    let items = "for_each: [x, y]\nconcurrency: 2\nsteps: [{ name: u, use: used.yaml }]";
+    let branches = "parallel: [{ name: x, use: used.yaml }, { name: y, use: used.yaml }]";
+    for (outer, [one, other]) in [(items, ["0.u", "1.u"]), (branches, ["x", "y"])] {
+        for more in ["", "\nfail_fast: true"] {
+            let definition = using(&format!("{outer}{more}"), STATES);
+            let mut kit = Kit::start(definition, Origin::default(), json!({}));
+            [one, other].iter().for_each(|at| advance_to_b(&mut kit, at));
+            let failing = format!("{one}.both.left.b.b");
+            let workspace = |kit: &Kit| {
+                kit.machine.workspace_at(&kit.definition, kit.at(&failing).place).unwrap().id
+            };
+            let first = workspace(&kit);
+            kit.done(&failing, exited(1));
+            if more.is_empty() {
+                finish_from_b(&mut kit, other);
+            }
+            for _ in 0..2 {
+                says(kit.failure(), "failed");
+                kit.retry();
+                assert_eq!(workspace(&kit), first);
+                kit.done(&failing, exited(1));
+            }
+            kit.retry();
+            assert_eq!(kit.running().len(), if more.is_empty() { 1 } else { 2 });
+            finish_from_b(&mut kit, one);
+            if !more.is_empty() {
+                finish_from_b(&mut kit, other);
+            }
+            says(&kit.output().to_string(), &json!([1, one]).to_string());
+        }
+    }
+}
+
+#[test]
+fn a_parked_chart_fits_a_mended_one_by_its_paths_or_says_why_not_and_keeps_its_place() {
+    let outer = "for_each: [x]\nsteps: [{ name: u, use: used.yaml }]";
+    let mut kit = Kit::start(using(outer, STATES), Origin::default(), json!({}));
+    advance_to_b(&mut kit, "0.u");
+    kit.done("0.u.both.left.b.b", exited(1));
+    let retry_on = |kit: &mut Kit, used: String| {
+        let new = using(outer, &used);
+        kit.machine = kit.machine.migrate(&kit.definition, &new).unwrap();
+        kit.definition = new;
+        kit.retry();
+    };
+    retry_on(&mut kit, STATES.replace("left", "port"));
+    says(kit.failure(), "`used` has no state like `both.left` to go on from");
+    let mended = STATES.replace("states:\n  first", "initial: first\nstates:\n  new: {}\n  first");
+    retry_on(
+        &mut kit,
+        mended
+            .replace("{ entries: 0", "{ n: 7, entries: 0")
+            .replace("[context.", "[context.n, context."),
+    );
+    finish_from_b(&mut kit, "0.u");
+    assert_eq!(kit.output(), json!([[7, 1, "0.u"]]));
+}
+
 #[test]
 fn a_fail_state_is_undone_and_all_that_ran_starts_again_with_new_ids() {
     let mut kit = Kit::new(&format!(

@@ -244,6 +244,32 @@ testing:
 }
 
 #[test]
+fn a_long_chain_does_not_grow_the_run_and_is_too_long_to_read() {
+    let mut kit = chart(
+        "
+editing: { on: { go: testing } }
+testing:
+  command: [test]
+  on_done:
+    - { guard: event.output.exit_code > 0, target: testing, reenter: true }
+    - { target: editing, actions: [answer: '{{ chain | length }}'] }",
+    );
+    kit.hold("go");
+    let mut largest = |replies| {
+        let sizes = (0..replies).map(|_| {
+            kit.exit("test", 1);
+            kit.saved.len()
+        });
+        sizes.max().unwrap()
+    };
+    let (early, late) = (largest(50), largest(950));
+    assert!(late < early + 100, "{early} {late}");
+    kit.exit("test", 0);
+    let error = kit.view().error.unwrap();
+    assert!(error.contains("`chain` has 1001 replies, and an expression can read 1000"), "{error}");
+}
+
+#[test]
 fn a_hold_is_answered_when_its_state_is_at_rest_again_or_has_been_left() {
     let mut kit = chart(TWO_STEPS);
     let pick = kit.hold("go");

@@ -7,7 +7,7 @@ use sprag_protocol::{
 };
 use sprag_run::{Effect, Input, Performed, Refusal};
 
-use crate::kit::{BASE, Kit, at_commit, bundle};
+use crate::kit::{BASE, Kit, at_commit, bundle, exited};
 
 const DAY: i64 = 86_400;
 
@@ -166,4 +166,21 @@ fn a_task_is_leased_again_only_when_its_lease_ends_and_a_stale_attempt_is_ignore
     assert_eq!(kit.view().workspaces[0].waiting.as_deref(), Some("there is no room"));
     kit.advance(1);
     assert_eq!(effects(&kit).len(), 3);
+}
+
+#[test]
+fn a_failed_item_goes_on_in_its_kept_volume_or_else_in_a_new_one() {
+    let yaml = "for_each: [x]
+steps: [{ name: group, workspace: {}, steps: [{ name: a, command: [a] }, { name: b, command: [b] }] }]";
+    for (days, reused) in [(6, true), (8, false)] {
+        let mut kit = Kit::start(&bundle(yaml, &[]), json!({})).unwrap();
+        let (first, order) = (kit.sandbox(), kit.command("a").0);
+        kit.report_from(first, News::Output { order, output: exited(0) }, at_commit('1')).unwrap();
+        kit.exit("b", 1);
+        kit.advance(days * DAY);
+        kit.apply(|_| Input::Retry { request: Default::default(), by: "ada".into() }).unwrap();
+        assert_eq!(kit.sandbox().workspace == first.workspace, reused);
+        kit.exit("b", 0);
+        assert_eq!(kit.view().status, Status::Done);
+    }
 }
