@@ -65,8 +65,7 @@ case ${1:-} in
     architecture=${2:?arm64 or x86_64} bins=()
     name=sprag-functions-$version-$architecture
     for folder in functions/*; do bins+=(--bin "${folder#*/}"); done
-    # Seeding from processor jitter would add tens of milliseconds to every cold start.
-    AWS_LC_SYS_NO_JITTER_ENTROPY=1 cargo lambda build --release --locked --output-format zip \
+    cargo lambda build --release --locked --output-format zip \
       "--${architecture/_/-}" --lambda-dir "$scratch/$name" "${bins[@]}"
     pack "$name" "${3:-target/dist}"
     ;;

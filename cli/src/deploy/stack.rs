@@ -157,8 +157,6 @@ impl Stack<'_> {
                 "to build the functions, run this from the root of sprag's source; or name a release's with --functions DIR"
             );
             let mut build = Command::new("cargo");
-            // Seeding from processor jitter would add tens of milliseconds to every cold start.
-            build.env("AWS_LC_SYS_NO_JITTER_ENTROPY", "1");
             build.args("lambda build --release --locked --output-format zip".split(' '));
             build.arg(format!("--{}", self.architecture().replace('_', "-")));
             build.arg("--lambda-dir").arg(&folder);
