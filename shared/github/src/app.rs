@@ -6,7 +6,7 @@ use serde_json::Value;
 use sprag_protocol::Time;
 
 use crate::{
-    BackOff, Error,
+    BackOff, Error, Web,
     error::decode,
     host::{Host, Reply},
     key::Key,
@@ -55,8 +55,20 @@ impl App {
     /// `api_url` is `https://api.github.com`, or `https://HOST/api/v3` for an Enterprise Server.
     /// Plain HTTP is taken only for loopback and private addresses, and goes through no proxy.
     pub fn new(id: u64, pem: &str, api_url: &str, clock: Clock) -> Result<Self, Error> {
-        let (key, host) = (Key::from_pem(pem)?.into(), Host::new(api_url)?.into());
-        Ok(Self { id, key, clock, low_priority: false, host, memory: Arc::default() })
+        Self::through(crate::network(), id, pem, api_url, clock)
+    }
+
+    /// The same, with its requests sent through `web`.
+    pub fn through(
+        web: Web,
+        id: u64,
+        pem: &str,
+        api_url: &str,
+        clock: Clock,
+    ) -> Result<Self, Error> {
+        let (key, mut host) = (Key::from_pem(pem)?.into(), Host::new(api_url)?);
+        host.through = web;
+        Ok(Self { id, key, clock, low_priority: false, host: host.into(), memory: Arc::default() })
     }
 
     /// The same App, for calls that can wait: they are rate limited while the quota is low.

@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::{pin::Pin, sync::Arc, time::Duration};
 
-use reqwest::{Method, header::HeaderMap, redirect::Policy};
+use reqwest::{Method, RequestBuilder, Response, header::HeaderMap, redirect::Policy};
 use serde_json::Value;
 use url::Url;
 
@@ -9,11 +9,21 @@ use crate::{Error, repo::Repo};
 /// GitHub ends a request itself after ten seconds.
 const TIMEOUT: Duration = Duration::from_secs(15);
 
+/// Sends a request: over the network, or into a simulation.
+pub type Web = Arc<dyn Fn(RequestBuilder) -> Sending + Send + Sync>;
+type Sending = Pin<Box<dyn Future<Output = reqwest::Result<Response>> + Send>>;
+
+/// The real network.
+pub fn network() -> Web {
+    Arc::new(|request| Box::pin(request.send()))
+}
+
 /// One GitHub: github.com, a ghe.com tenant or an Enterprise Server.
 pub(crate) struct Host {
     api: Url,
     web: Url,
     http: reqwest::Client,
+    pub through: Web,
 }
 
 pub(crate) struct Reply {
@@ -49,7 +59,7 @@ impl Host {
             web.set_host(Some(host)).map_err(|_| invalid("has no host"))?;
         }
         let http = http.build().map_err(|error| invalid(&format!("cannot be used: {error}")))?;
-        Ok(Self { api, web, http })
+        Ok(Self { api, web, http, through: network() })
     }
 
     /// `path` starts with a slash, and may end with a query.
@@ -108,7 +118,7 @@ impl Host {
             None if method == Method::POST => request.header("content-length", 0),
             None => request,
         };
-        let response = request.send().await.map_err(Error::lost)?;
+        let response = (self.through)(request).await.map_err(Error::lost)?;
         let (status, headers) = (response.status(), response.headers().clone());
         let bytes = response.bytes().await.map_err(Error::lost)?;
         let body = match serde_json::from_slice(&bytes) {

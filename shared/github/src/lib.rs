@@ -32,5 +32,6 @@ pub use checks::{Checks, Verdict};
 pub use comments::Posted;
 pub use error::Error;
 pub use hooks::FailedDelivery;
+pub use host::{Web, network};
 pub use pulls::Pull;
 pub use tokens::Token;

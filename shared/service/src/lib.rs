@@ -70,6 +70,8 @@ pub struct Parts {
     /// Whether one process takes nearly every step, so that its copy of a run is worth trying
     /// before a read. The conditional write still decides.
     pub warm: bool,
+    /// How GitHub and the URLs of `http` invocations are reached.
+    pub web: sprag_github::Web,
     /// The time.
     pub clock: Box<dyn Fn() -> Time + Send + Sync>,
     /// Picks a wait of at most this long.
@@ -77,7 +79,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// With the real clock and random jitter, and neither a driver nor an alarm.
+    /// With the real clock and network, random jitter, and neither a driver nor an alarm.
     pub fn new(store: Store, tokens: Tokens) -> Self {
         Self {
             store,
@@ -88,6 +90,7 @@ impl Parts {
             driver: None,
             alarm: Alarm::None,
             warm: false,
+            web: sprag_github::network(),
             clock: Box::new(chrono::Utc::now),
             jitter: Box::new(|most| most.mul_f64(fastrand::f64())),
         }

@@ -66,7 +66,8 @@ impl Service {
             headers.push(("idempotency-key", key));
         }
         let reply = async {
-            read(request(&http, headers, !secrets.is_empty())?.send().await?, &secrets).await
+            let request = request(&http, headers, !secrets.is_empty())?;
+            read((self.parts.web)(request).await?, &secrets).await
         };
         Ok(reply.await.unwrap_or_else(|error| {
             let outcome = match &error {

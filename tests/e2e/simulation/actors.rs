@@ -1,4 +1,4 @@
-//! People, sandboxes, workers and the schedule, who each do one thing in a round, all at once.
+//! People, workers and the schedule. In a round they and the sandboxes each do one thing, all at once.
 
 use std::{
     cell::RefCell,
@@ -13,11 +13,10 @@ use futures::{
 };
 use serde_json::{Value, json};
 use sprag_protocol::{
-    InvocationId, Object, RunId, SandboxId, api,
-    sandbox::{Checkout, News, Order, Orders, Work},
+    InvocationId, Object, RunId, api,
     worker::{Poll, Word},
 };
-use sprag_run::{Input, Known, Seen};
+use sprag_run::{Input, Known};
 use sprag_service::Error;
 
 use super::world::World;
@@ -33,6 +32,8 @@ pub enum Acknowledged {
 pub struct Cast {
     pub world: Arc<World>,
     pub notes: RefCell<Notes>,
+    /// Whether runs start from issues.
+    on_github: bool,
 }
 
 #[derive(Default)]
@@ -42,16 +43,18 @@ pub struct Notes {
     pub acknowledged: Vec<(RunId, Acknowledged)>,
     /// Every view of a gate that anybody has had, so that some answers are late.
     gates: Vec<(RunId, api::Gate)>,
-    approved: BTreeSet<String>,
+    pub approved: BTreeSet<String>,
+    /// The commits that have had a review on GitHub.
+    pub reviewed: BTreeSet<String>,
     /// The generation that ran each command.
-    ran: BTreeMap<(RunId, InvocationId), u32>,
-    prompted: BTreeSet<(RunId, InvocationId, u32, u32)>,
+    pub ran: BTreeMap<(RunId, InvocationId), u32>,
+    pub prompted: BTreeSet<(RunId, InvocationId, u32, u32)>,
     held: Vec<sprag_protocol::worker::Task>,
 }
 
 impl Cast {
-    pub fn new(world: Arc<World>) -> Self {
-        Self { world, notes: RefCell::default() }
+    pub fn new(world: Arc<World>, on_github: bool) -> Self {
+        Self { world, on_github, notes: RefCell::default() }
     }
 
     fn one_in(&self, times: u32) -> bool {
@@ -67,6 +70,21 @@ impl Cast {
         .await
     }
 
+    /// A line for each of the last steps of each run that has not ended.
+    pub async fn histories(&self) -> String {
+        let mut lines = String::new();
+        for run in self.views().await.iter().filter(|run| !run.status.is_over()) {
+            let read = async |service: sprag_service::Service| {
+                service.look(run.id).await?.entries(run.seq.saturating_sub(100), 100).await
+            };
+            for entry in self.world.surely(read).await {
+                let (seq, at, input) = (entry.seq, entry.at.time(), json!(entry.input));
+                lines += &format!("{} {seq} {at} {:?} {input}\n", run.id.short(), entry.states);
+            }
+        }
+        lines
+    }
+
     /// Says whether anything is left to do within a day.
     pub async fn play_round(&self, round: usize) -> bool {
         let mut acts: Vec<LocalBoxFuture<bool>> = Vec::new();
@@ -78,6 +96,9 @@ impl Cast {
             let now = state.now;
             if state.rng.bool() {
                 state.cluster.collect();
+            }
+            for (run, _) in state.table.runs().filter(|(_, workflow)| *workflow == "issue-to-pr") {
+                self.notes.borrow_mut().runs.entry(run).or_default();
             }
             let pods = state.cluster.pods();
             if let Some((path, ..)) = pods.first().filter(|_| state.mishap(12)) {
@@ -101,7 +122,11 @@ impl Cast {
                 .map(|_| false)
                 .boxed_local()
         }));
-        acts.extend([self.review().boxed_local(), self.work().boxed_local()]);
+        acts.extend([
+            self.review().boxed_local(),
+            self.work().boxed_local(),
+            self.maintain().boxed_local(),
+        ]);
         if faults {
             acts.extend([
                 self.answer_any().boxed_local(),
@@ -113,7 +138,7 @@ impl Cast {
             .world
             .lock()
             .table
-            .next_due()
+            .next_due(true)
             .is_some_and(|due| due + TimeDelta::seconds(30) < now);
         if overdue || self.one_in(30) {
             acts.push(
@@ -126,17 +151,23 @@ impl Cast {
         let busy = join_all(acts).await.contains(&true);
 
         let mut state = self.world.lock();
-        let next = state.table.next_due().filter(|due| *due < state.now + TimeDelta::days(2));
+        let awaited = state.hub.taken.len() < state.hub.events.len();
+        let next =
+            state.table.next_due(awaited).filter(|due| *due < state.now + TimeDelta::days(2));
         let pause = if busy {
             state.rng.i64(0..2000)
         } else {
             next.map_or(0, |due| (due - state.now).num_milliseconds()).clamp(500, 20_000)
         };
         state.now += TimeDelta::milliseconds(pause);
-        busy || next.is_some()
+        busy || next.is_some() || awaited
     }
 
     async fn start(&self, round: usize) -> bool {
+        if self.on_github {
+            self.world.lock().label_an_issue();
+            return true;
+        }
         let name = self
             .world
             .lock()
@@ -162,7 +193,7 @@ impl Cast {
         true
     }
 
-    async fn apply(
+    pub async fn apply(
         &self,
         run: RunId,
         input: impl Fn(&mut Known) -> Input,
@@ -176,7 +207,7 @@ impl Cast {
     }
 
     /// Any of `events` while there are faults, and afterwards the one that gets on with it.
-    fn choose(&self, events: &[&api::Event]) -> Option<(String, Object)> {
+    pub fn choose(&self, events: &[&api::Event]) -> Option<(String, Object)> {
         let mut state = self.world.lock();
         let onwards = events
             .iter()
@@ -204,6 +235,9 @@ impl Cast {
         for run in self.views().await {
             for gate in run.gates {
                 any = true;
+                if self.is_on_github(&gate) {
+                    continue;
+                }
                 self.notes.borrow_mut().gates.push((run.id, gate.clone()));
                 if !self.world.lock().mishap(2) {
                     self.answer(run.id, gate).await;
@@ -275,116 +309,6 @@ impl Cast {
         let tasks =
             self.world.surely(async |service| service.take_tasks("q", &poll, "w").await).await;
         self.notes.borrow_mut().held.extend(tasks);
-        true
-    }
-
-    async fn orders(&self, run: RunId, sandbox: SandboxId) -> Option<Orders> {
-        self.world
-            .request(async |service| {
-                service
-                    .look(run)
-                    .await?
-                    .read(|run, definition, known| run.orders(definition, &known.values, sandbox))
-                    .await
-            })
-            .await
-            .ok()
-    }
-
-    async fn report(&self, run: RunId, sandbox: SandboxId, news: News) -> bool {
-        let input = |known: &mut Known| Input::Report {
-            sandbox,
-            news: news.clone().try_map(|output| known.values.keep(output)).unwrap(),
-            seen: None,
-        };
-        self.apply(run, input).await.is_ok()
-    }
-
-    /// Does the next thing that a harness would, and says whether there was one.
-    async fn serve(&self, run: RunId, sandbox: SandboxId) -> bool {
-        let Some(orders) = self.orders(run, sandbox).await else { return false };
-        if !orders.prepared {
-            return self.report(run, sandbox, News::Prepared { base: Some("0".repeat(40)) }).await;
-        } else if !orders.stop.is_empty() {
-            return self.report(run, sandbox, News::Stopped { orders: orders.stop }).await;
-        }
-        let Some(Order { id: order, work, .. }) = orders
-            .orders
-            .into_iter()
-            .find(|order| !matches!(&order.work, Work::Turn(turn) if turn.held))
-        else {
-            return false;
-        };
-        let output = match work {
-            Work::Turn(turn)
-                if self.notes.borrow_mut().prompted.insert((
-                    run,
-                    order,
-                    sandbox.generation,
-                    turn.attempt,
-                )) =>
-            {
-                return self
-                    .report(run, sandbox, News::Prompted { order, attempt: turn.attempt })
-                    .await;
-            }
-            Work::Turn(turn) => return self.pick(run, sandbox, order, &turn).await,
-            Work::Command(_)
-                if self.notes.borrow().ran.get(&(run, order)) != Some(&sandbox.generation) =>
-            {
-                let still_wanted = async || {
-                    self.orders(run, sandbox)
-                        .await
-                        .is_some_and(|now| now.orders.iter().any(|one| one.id == order))
-                };
-                if self.report(run, sandbox, News::Began { order }).await && still_wanted().await {
-                    assert_eq!(
-                        self.notes.borrow_mut().ran.insert((run, order), sandbox.generation),
-                        None,
-                        "a command ran twice"
-                    );
-                }
-                return true;
-            }
-            Work::Command(_) => json!({ "outcome": "exited", "exit_code": 0, "tail": "" }),
-            Work::Push(commit) => {
-                assert!(
-                    self.notes.borrow().approved.contains(&commit),
-                    "a commit that nobody approved was pushed"
-                );
-                json!({ "outcome": "pushed", "reason": null })
-            }
-            _ => json!({ "sha": null }),
-        };
-        self.report(run, sandbox, News::Output { order, output }).await
-    }
-
-    async fn pick(
-        &self,
-        run: RunId,
-        sandbox: SandboxId,
-        id: InvocationId,
-        turn: &sprag_protocol::sandbox::Turn,
-    ) -> bool {
-        let allowed: Vec<_> =
-            turn.menu.iter().filter(|one| turn.allowed.contains(&one.event)).collect();
-        let Some((event, data)) = self.choose(&allowed) else { return false };
-        let checkout = Checkout {
-            head: Some(format!("{:040x}", self.world.lock().rng.u128(..))),
-            diff: Some("+".repeat(2000)),
-            ..Checkout::default()
-        };
-        let pick = turn.picks + 1;
-        let input = |known: &mut Known| {
-            let (data, seen) = (
-                known.values.record(data.clone()).unwrap(),
-                Seen::keep(Some(checkout.clone()), &mut known.values).unwrap(),
-            );
-            Input::Pick { sandbox, turn: id, pick, event: event.clone(), data, seen }
-        };
-        if self.apply(run, input).await.is_ok() {
-            self.notes.borrow_mut().acknowledged.push((run, Acknowledged::Pick { turn: id, pick }));
-        }
         true
     }
 }

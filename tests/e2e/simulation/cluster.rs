@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sprag_protocol::{RunId, SandboxId};
 use sprag_sandbox::kubernetes::Client;
 
-use super::world::Function;
+use super::function::Function;
 
 #[derive(Clone, Default)]
 pub struct Cluster {

@@ -1,5 +1,7 @@
 //! What must hold once faults have stopped and nothing is left to do.
 
+use std::{collections::BTreeSet, fmt::Debug};
+
 use chrono::TimeDelta;
 use serde_json::json;
 use sprag_protocol::{RunId, api::Status, worker::Word};
@@ -9,14 +11,7 @@ use super::actors::{Acknowledged, Cast};
 
 pub async fn check(cast: &Cast) {
     let world = &cast.world;
-    let stored = world
-        .lock()
-        .table
-        .items
-        .keys()
-        .filter(|(_, sort)| sort == "run")
-        .map(|(id, _)| id.parse().unwrap())
-        .collect::<Vec<RunId>>();
+    let stored: Vec<_> = world.lock().table.runs().map(|(id, _)| id).collect();
     let mut spans = Vec::new();
     for id in &stored {
         let entries = check_run(cast, *id).await;
@@ -32,7 +27,7 @@ pub async fn check(cast: &Cast) {
         cast.notes.borrow().runs.keys().all(|id| stored.contains(id)),
         "a run that was started is gone"
     );
-    let skew = TimeDelta::milliseconds(2 * super::world::SKEW_MS);
+    let skew = TimeDelta::milliseconds(2 * super::function::SKEW_MS);
     for span in &spans {
         assert_eq!(
             spans
@@ -43,6 +38,8 @@ pub async fn check(cast: &Cast) {
             "two runs held one slot"
         );
     }
+
+    check_hub(cast);
 
     // A week takes the volumes that were kept, and a quarter of a year the runs.
     for days in [8, 91] {
@@ -57,7 +54,9 @@ pub async fn check(cast: &Cast) {
         );
     }
     for ((partition, sort), item) in &world.lock().table.items {
-        let lasting = ["definition#", "workflow"].iter().any(|kind| partition.starts_with(kind))
+        let lasting = ["definition#", "workflow", "triggers", "redeliveries"]
+            .iter()
+            .any(|kind| partition.starts_with(kind))
             || sort == "holders";
         assert!(lasting, "{partition} {sort} is left in the table");
         if sort == "holders" {
@@ -67,6 +66,36 @@ pub async fn check(cast: &Cast) {
             );
         }
     }
+}
+
+fn assert_unique<T: Ord + Debug>(all: impl IntoIterator<Item = T>, otherwise: &str) {
+    let mut seen = BTreeSet::new();
+    for one in all {
+        assert_eq!(seen.replace(one), None, "{otherwise}");
+    }
+}
+
+/// Nothing was done twice on GitHub or at the site, and nothing was merged unseen.
+fn check_hub(cast: &Cast) {
+    let state = &mut *cast.world.lock();
+    let hub = &state.hub;
+    let runs = state.table.runs().filter(|(_, workflow)| *workflow == "issue-to-pr").count();
+    let labelled = hub.events.iter().filter(|(event, _)| *event == "issues").count();
+    assert_eq!(runs, labelled, "an issue has no run, or two");
+    assert_unique(&hub.posts, "a post was sent twice");
+    let markers = hub.comments.iter().map(|(_, comment)| comment["body"].as_str()?.lines().next());
+    assert_unique(markers, "a comment was posted twice");
+    assert_unique(
+        hub.pulls.iter().map(|pull| pull["head"]["ref"].as_str()),
+        "a branch has two pull requests",
+    );
+    for pull in hub.pulls.iter().filter(|pull| !pull["merged_at"].is_null()) {
+        let commit = pull["head"]["sha"].as_str().unwrap();
+        let approved = cast.notes.borrow().approved.contains(commit);
+        assert!(approved && hub.checks[commit], "a commit was merged unapproved or unchecked");
+        state.tally.merges += 1;
+    }
+    state.tally.deliveries += hub.attempts.len() as u64;
 }
 
 /// It has ended as it should, its history replays, and all that was acknowledged is there once.
@@ -115,6 +144,11 @@ async fn check_run(cast: &Cast, id: RunId) -> Vec<Entry> {
         })
         .await;
 
+    let heard = entries.iter().filter_map(|entry| match &entry.input {
+        Input::Github(heard) => Some(&heard.delivery),
+        _ => None,
+    });
+    assert_unique(heard, "a delivery was applied twice");
     let notes = cast.notes.borrow();
     for (_, acknowledged) in notes.acknowledged.iter().filter(|(run, _)| *run == id) {
         assert_eq!(
@@ -140,7 +174,9 @@ async fn check_run(cast: &Cast, id: RunId) -> Vec<Entry> {
         "{view:#?}"
     );
     if view.workflow == "errands" && view.status == Status::Done {
-        assert_eq!(view.output, json!([1, "up"]));
+        assert_eq!(json!(view.output.as_array().unwrap()[..2]), json!([1, "up"]));
+        let posted = cast.world.lock().hub.posts.iter().any(|key| key.starts_with(&id.to_string()));
+        assert!(posted || view.output[2] != 200, "a post that was never sent has a reply");
     }
     if let Some(fired) = entries.iter().find(|entry| matches!(entry.input, Input::Timer { .. })) {
         let set = entries

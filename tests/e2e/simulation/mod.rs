@@ -4,7 +4,11 @@
 
 mod actors;
 mod cluster;
+mod function;
+mod harness;
+mod hub;
 mod invariants;
+mod maintainer;
 mod prices;
 mod table;
 mod world;
@@ -29,7 +33,7 @@ use self::{
 const ROUNDS_WITH_FAULTS: usize = 40;
 const MOST_ROUNDS: usize = 2000;
 
-/// Timers, workers, child runs and a cap on runs, none of which the shipped workflows have without GitHub.
+/// Timers, workers, `http`, child runs and a cap on runs.
 const ERRANDS: &str = "
 name: errands
 input: { prompt: string }
@@ -43,56 +47,67 @@ states:
         for_each: [1, 2]
         concurrency: 2
         steps: [{ name: job, worker: { queue: q }, retry: { attempts: 9 } }]
+      - { name: post, http: { method: POST, url: 'http://127.0.0.1:9/hook' }, optional: true }
       - { name: child, run: { workflow: child.yaml } }
     on_done: done
-  done: { type: final, output: '{{ [context.fired, steps.child.output.output] }}' }
+  done: { type: final, output: '{{ [context.fired, steps.child.output.output, steps.post.output.status] }}' }
 ";
 const CHILD: &str =
     "{ name: child, states: { nap: { after: { 20s: done } }, done: { type: final, output: up } } }";
 
-/// A world with every workflow pushed, to be copied for each seed.
-async fn first_world() -> Arc<World> {
+/// A world with its workflows pushed, to be copied for each seed.
+async fn first_world(on_github: bool) -> Arc<World> {
     let world = World::empty();
     let mut errands = Bundle::of("errands.yaml", ERRANDS);
     errands.files.insert("child.yaml".into(), CHILD.into());
-    let params = json!({ "repos": "https://git.test/app", "runner": { "command": ["agent"] }, "model": "none", "test": "true" });
-    let bind = |name: &str| Bundle {
-        params: params.as_object().unwrap().clone(),
-        ..Bundle::of(&format!("{name}.yaml"), shipped::text(name).unwrap())
+    let bind = |name: &str| {
+        let params = json!({ "runner": { "command": ["agent"] }, "model": "none", "test": "true" });
+        let mut params = params.as_object().unwrap().clone();
+        params.extend((!on_github).then(|| ("repos".into(), "https://git.test/app".into())));
+        Bundle { params, ..Bundle::of(&format!("{name}.yaml"), shipped::text(name).unwrap()) }
     };
-    for (name, bundle) in [
-        ("errands", errands),
-        ("task", bind("task")),
-        ("plan-code-review", bind("plan-code-review")),
-    ] {
+    let names =
+        if on_github { &["issue-to-pr"][..] } else { &["errands", "task", "plan-code-review"] };
+    for name in names {
+        let bundle = if *name == "errands" { errands.clone() } else { bind(name) };
         world.surely(async |service| service.push(&bundle, Some(name)).await).await;
     }
     world
 }
 
-async fn simulate(world: Arc<World>) -> Tally {
-    let cast = Cast::new(world.clone());
+/// Every fourth seed has GitHub in it.
+async fn simulate(firsts: &[Arc<World>; 2], seed: u64) -> Tally {
+    let on_github = seed.is_multiple_of(4);
+    let world = firsts[usize::from(on_github)].copy(seed);
+    let cast = Cast::new(world.clone(), on_github);
+    let mut was_busy = true;
     for round in 0.. {
-        assert!(round < MOST_ROUNDS, "the runs never end: {:#?}", cast.views().await);
+        assert!(round < MOST_ROUNDS, "the runs never end:\n{}", cast.histories().await);
         world.lock().faults = round < ROUNDS_WITH_FAULTS;
-        if !cast.play_round(round).await && round >= ROUNDS_WITH_FAULTS {
+        // A gate that opens late in one round is seen only in the next.
+        let busy = cast.play_round(round).await;
+        if !busy && !was_busy && round >= ROUNDS_WITH_FAULTS {
             break;
         }
+        was_busy = busy;
     }
     invariants::check(&cast).await;
+    // They hold the world, which would never be freed.
+    world.warm.lock().unwrap().take();
     world.lock().tally
 }
 
 fn run_seeds(seeds: std::ops::Range<u64>) -> Tally {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let (first, next) = (runtime().block_on(first_world()), AtomicU64::new(seeds.start));
+    let firsts = [false, true].map(|on_github| runtime().block_on(first_world(on_github)));
+    let next = AtomicU64::new(seeds.start);
     let work = || {
         let mut total = Tally::default();
         while let Some(seed) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end)
         {
             let ran = std::panic::catch_unwind(AssertUnwindSafe(|| {
-                runtime().block_on(simulate(first.copy(seed)))
+                runtime().block_on(simulate(&firsts, seed))
             }));
             total += ran.unwrap_or_else(|_| {
                 next.store(seeds.end, Ordering::Relaxed);
@@ -115,7 +130,7 @@ fn run_seeds(seeds: std::ops::Range<u64>) -> Tally {
 #[test]
 fn a_seed_replays_exactly() {
     let tally = run_seeds(0..12);
-    assert!(tally.deaths > 0 && tally.errors > 0 && tally.steps > 0, "{tally:?}");
+    assert!(tally.deaths > 0 && tally.errors > 0 && tally.merges > 0, "{tally:?}");
     assert_eq!(run_seeds(0..12), tally);
 }
 

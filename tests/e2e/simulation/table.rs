@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 
 use chrono::TimeDelta;
 use futures::{FutureExt, future::BoxFuture};
-use sprag_protocol::Time;
+use sprag_protocol::{RunId, Time};
 use sprag_store::{
     Error, Saved,
     transport::{AttributeValue, Attributes, Page, Query, Range, Transport},
 };
 
-use super::world::{Function, State};
+use super::{function::Function, world::State};
 
 type Key = (String, String);
 
@@ -63,11 +63,17 @@ fn write_units(before: Option<&Attributes>, after: Option<&Attributes>) -> usize
 }
 
 impl Table {
-    /// When the first item is due.
-    pub fn next_due(&self) -> Option<Time> {
-        let due =
-            self.items.values().filter_map(|item| item.get("due_at")?.as_n().ok()?.parse().ok());
+    /// When the first item is due. The look for failed deliveries recurs for ever, and can be left out.
+    pub fn next_due(&self, recurring_too: bool) -> Option<Time> {
+        let items = self.items.iter().filter(|(key, _)| recurring_too || key.0 != "redeliveries");
+        let due = items.filter_map(|(_, item)| item.get("due_at")?.as_n().ok()?.parse().ok());
         due.min().and_then(Time::from_timestamp_millis)
+    }
+
+    /// The stored runs, each with its workflow.
+    pub fn runs(&self) -> impl Iterator<Item = (RunId, &str)> {
+        let runs = self.items.iter().filter(|(key, _)| key.1 == "run");
+        runs.map(|(key, item)| (key.0.parse().unwrap(), item["workflow"].as_s().unwrap().as_str()))
     }
 }
 

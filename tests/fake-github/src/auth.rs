@@ -48,6 +48,7 @@ pub fn app_permissions() -> Value {
     })
 }
 
+/// The App's private key, as PKCS#1.
 pub fn pem() -> String {
     // In PKCS#8, a key of this size comes after a header of fixed length.
     armour("RSA PRIVATE KEY", &KEY.as_der().expect("the key encodes").as_ref()[26..])

@@ -26,6 +26,7 @@ use std::{
     sync::Arc,
 };
 
+pub use auth::pem;
 use chrono::{DateTime, TimeDelta, Utc};
 pub use deliveries::Delivery;
 pub use faults::{Limit, Lose};

@@ -65,7 +65,8 @@ impl Service {
             return Ok(app);
         }
         let parts = self.parts.clone();
-        let app = Arc::new(App::new(
+        let app = Arc::new(App::through(
+            self.parts.web.clone(),
             app_id,
             &key,
             api_url.as_deref().unwrap_or(API_URL),
