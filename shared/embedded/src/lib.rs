@@ -1,7 +1,9 @@
 //! DynamoDB in this process: dynoxide on a file, behind the SDK's own client and no socket.
 //! It is a crate of its own so that no Lambda binary contains it.
 
-use std::{path::Path, sync::mpsc};
+mod batch;
+
+use std::path::Path;
 
 use anyhow::Context;
 use aws_sdk_dynamodb::config::{
@@ -14,31 +16,31 @@ use aws_smithy_runtime_api::{
     },
     http::StatusCode,
 };
-use dynoxide::{Database, errors::DynoxideError};
+use dynoxide::{
+    actions::{create_table, delete_item, get_item, put_item, query},
+    errors::DynoxideError,
+    storage::Storage,
+};
+use futures::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::oneshot;
+
+use self::batch::{Batches, broken};
 
 /// The name that the table goes by.
 pub const TABLE: &str = "sprag";
 /// The region that clients are given.
 pub const REGION: &str = "us-east-1";
 
-type Job = Box<dyn FnOnce(&Database) + Send>;
-
 /// The database has a thread of its own, so that waiting for the disk holds up no request's task.
 #[derive(Clone, Debug)]
-pub struct Embedded(mpsc::Sender<Job>);
+pub struct Embedded(Batches);
 
 impl Embedded {
     /// Opens or makes the database. Each write is synced to disk before it is acknowledged.
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let name = file.to_str().context("the data folder's path is not UTF-8")?;
-        let database = Database::new(name).with_context(|| format!("cannot open {name}"))?;
-        let (jobs, queue) = mpsc::channel::<Job>();
-        std::thread::Builder::new()
-            .name("store".into())
-            .spawn(move || queue.into_iter().for_each(|job| job(&database)))?;
-        Ok(Self(jobs))
+        let storage = Storage::new(name).with_context(|| format!("cannot open {name}"))?;
+        Ok(Self(Batches::start(storage)?))
     }
 
     /// A client that can reach nothing else. Its credentials and endpoint are never looked at.
@@ -58,11 +60,13 @@ impl Embedded {
     /// Answers one request of DynamoDB's wire protocol, given its `x-amz-target`, with a status and a body.
     pub async fn answer(&self, target: &str, body: &[u8]) -> (u16, Vec<u8>) {
         let reply = match target.rsplit('.').next().unwrap_or_default() {
-            "GetItem" => self.ask(body, Database::get_item).await,
-            "PutItem" => self.ask(body, Database::put_item).await,
-            "DeleteItem" => self.ask(body, Database::delete_item).await,
-            "Query" => self.ask(body, Database::query).await,
-            "CreateTable" => self.ask(body, Database::create_table).await,
+            "GetItem" => self.ask(body, async |on, it| get_item::execute(on, it).await).await,
+            "PutItem" => self.ask(body, async |on, it| put_item::execute(on, it).await).await,
+            "DeleteItem" => self.ask(body, async |on, it| delete_item::execute(on, it).await).await,
+            "Query" => self.ask(body, async |on, it| query::execute(on, it).await).await,
+            "CreateTable" => {
+                self.ask(body, async |on, it| create_table::execute(on, it).await).await
+            }
             other => Err(DynoxideError::ValidationException(format!(
                 "the embedded store does not serve {other}"
             ))),
@@ -76,21 +80,18 @@ impl Embedded {
     async fn ask<Q, R>(
         &self,
         body: &[u8],
-        operation: fn(&Database, Q) -> Result<R, DynoxideError>,
+        operation: impl AsyncFnOnce(&Storage, Q) -> Result<R, DynoxideError> + Send + 'static,
     ) -> Result<Vec<u8>, DynoxideError>
     where
         Q: DeserializeOwned + Send + 'static,
         R: Serialize + Send + 'static,
     {
-        let broken =
-            |why: &dyn std::fmt::Display| DynoxideError::InternalServerError(why.to_string());
         let request = serde_json::from_slice(body)
             .map_err(|why| DynoxideError::ValidationException(why.to_string()))?;
-        let (reply, replied) = oneshot::channel();
-        self.0
-            .send(Box::new(move |database| drop(reply.send(operation(database, request)))))
-            .map_err(|why| broken(&why))?;
-        serde_json::to_vec(&replied.await.map_err(|why| broken(&why))??).map_err(|why| broken(&why))
+        let done = self.0.run(move |storage| {
+            operation(storage, request).now_or_never().expect("SQLite never makes a future wait")
+        });
+        serde_json::to_vec(&done.await?).map_err(broken)
     }
 }
 
