@@ -4,10 +4,17 @@ use std::{fmt, sync::Arc};
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde_json::Value;
-use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
+use serde_saphyr::{
+    Error, Location, MessageFormatter, Spanned, UserMessageFormatter, budget::BudgetBreach,
+};
 use sprag_protocol::api::Mistake;
 
-use crate::source::{Position, Source};
+use crate::{
+    source::{Position, Source},
+    values::DEEPEST,
+};
+
+const MOST_TEXT: usize = 4 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -39,18 +46,34 @@ pub(crate) fn parse(name: &str, text: &str) -> Result<Node, Mistake> {
         strict_booleans: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_depth: 64,
+            max_depth: DEEPEST,
             max_nodes: 100_000,
-            max_total_scalar_bytes: 4 << 20,
+            max_total_scalar_bytes: MOST_TEXT,
         },
     };
     match serde_saphyr::from_str_with_options(&source.text, options) {
         Ok(raw) => Ok(locate(raw, &source)),
         Err(error) => {
             let at = position(error.location().unwrap_or(Location::UNKNOWN), &source);
-            let cause = UserMessageFormatter.format_message(&error);
+            let cause = cause(&error);
             Err(at.mistake(format!("bad YAML: {cause}{}", pasted(&source.text, at.line))))
         }
+    }
+}
+
+fn cause(error: &Error) -> String {
+    match error {
+        Error::AliasError { error, .. } if matches!(**error, Error::Budget { .. }) => cause(error),
+        Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            format!("with its aliases expanded it has more than {} MiB of text", MOST_TEXT >> 20)
+        }
+        other => match UserMessageFormatter.format_message(other) {
+            // The scanner has a limit of its own for brackets, which it can reach first.
+            said if said == "recursion limit exceeded" => {
+                format!("it is nested more than {DEEPEST} levels deep")
+            }
+            said => said.into(),
+        },
     }
 }
 

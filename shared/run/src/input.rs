@@ -97,6 +97,11 @@ pub enum Input {
     },
     /// A slot has been given to the run.
     Admit {},
+    /// The step that another input called for was too large to store.
+    Outgrown {
+        /// By how much.
+        reason: String,
+    },
     /// A child run has ended.
     Child {
         /// The invocation that started it.
@@ -223,7 +228,7 @@ impl Input {
     }
 
     /// Whether somebody waits to hear that it failed. Other inputs fail the run instead.
-    pub(crate) fn is_request(&self) -> bool {
+    pub fn is_request(&self) -> bool {
         matches!(
             self,
             Self::Start { .. }

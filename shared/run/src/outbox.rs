@@ -194,6 +194,10 @@ impl Outbox {
             .min()
     }
 
+    pub fn has_lease_ending(&self, at: Time) -> bool {
+        self.tasks.iter().any(|task| task.leased && task.not_before == at)
+    }
+
     /// Leases the tasks that are free. Being part of the step, that costs no write of its own.
     pub fn lease(&mut self, now: Time, slow_too: bool) -> Vec<Task> {
         let mut room =

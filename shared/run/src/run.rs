@@ -196,6 +196,11 @@ impl Run {
             .min()
     }
 
+    /// Whether a lease ends then. Its holder nearly always finishes or renews it first.
+    pub fn has_lease_ending(&self, at: Time) -> bool {
+        self.outbox.has_lease_ending(at) || self.tasks.iter().any(|task| task.has_lease_ending(at))
+    }
+
     /// When it is to be deleted. Only a run that has ended and left nothing behind is.
     pub fn expires_at(&self) -> Option<Time> {
         self.ended_at

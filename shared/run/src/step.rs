@@ -159,6 +159,7 @@ impl Stepper<'_> {
             }
             Input::Performed { task, attempt, outcome } => self.performed(*task, *attempt, outcome),
             Input::Found { sandbox, health } => self.found(*sandbox, health),
+            Input::Outgrown { reason } if self.run.is_active() => self.fail(reason.clone()),
             Input::Admit {} => self.admit_run(),
             Input::Child { invocation, output } => self.child_ended(*invocation, output),
             Input::Work { task, input, by } => self.work(*task, input, by),
@@ -172,7 +173,10 @@ impl Stepper<'_> {
             Input::Steer { action, turn, message } => self.steer(*action, *turn, message.clone()),
             Input::Resume { request, .. } => self.resume(request),
             Input::Attach { request, .. } => self.attach(request),
-            Input::Timer { .. } | Input::Cancel { .. } | Input::Wake { .. } => Ok(()),
+            Input::Timer { .. }
+            | Input::Cancel { .. }
+            | Input::Wake { .. }
+            | Input::Outgrown { .. } => Ok(()),
         }
     }
 

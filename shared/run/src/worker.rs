@@ -82,6 +82,10 @@ impl WorkerTask {
         }
     }
 
+    pub fn has_lease_ending(&self, at: Time) -> bool {
+        self.lease.is_some() && self.deadline().0 == at
+    }
+
     /// When its first timeout runs out, and which that is.
     pub fn deadline(&self) -> (Time, &'static str) {
         let [pickup, silence, completion] =

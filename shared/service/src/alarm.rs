@@ -3,15 +3,19 @@ use std::{collections::BTreeSet, time::Duration};
 use chrono::TimeDelta;
 use futures::{StreamExt, future::BoxFuture};
 use sprag_protocol::Time;
-use sprag_store::Due;
+use sprag_store::{Due, RunItem};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{Error, Service};
+use crate::{Error, Service, snapshot::Loaded};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 /// Anything due later than this is left for a sweep to find.
 const HORIZON: TimeDelta = TimeDelta::seconds(90);
+
+/// The end of a lease this long is left for a sweep too. A message would cost a third of a step, and
+/// nearly always find nothing to do.
+const LONG_LEASE: TimeDelta = TimeDelta::seconds(50);
 
 /// A message this early was sent by a function whose clock differs, and is waited for.
 const SKEW: TimeDelta = TimeDelta::seconds(1);
@@ -32,6 +36,16 @@ pub enum Alarm {
 type Delay = dyn Fn(Due, Duration) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
 impl Service {
+    /// Sets the alarm for a run that has just been written, unless it has one or the sweep will do.
+    pub(crate) async fn set_alarm_for(&self, before: Option<&RunItem>, after: &Loaded) {
+        let (Some(due), now) = (after.item.due_at, self.now()) else { return };
+        let is_set = due > now && before.is_some_and(|item| item.due_at == Some(due));
+        let can_wait = due - now > LONG_LEASE && after.run.has_lease_ending(due);
+        if !(is_set || can_wait) {
+            self.set_alarm(Due::Run(after.item.id), due).await;
+        }
+    }
+
     /// An alarm that cannot be set only makes its work late.
     pub(crate) async fn set_alarm(&self, what: Due, due: Time) {
         match (&self.parts.alarm, due - self.now()) {

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, Time};
 use sprag_run::{Input, Known, Moved, Refusal, Run, Task, step};
-use sprag_store::{Due, Listed, RunItem, Saved};
+use sprag_store::{Listed, Room, RunItem, Saved};
 use tracing::Instrument;
 
 use crate::{
@@ -83,7 +83,7 @@ impl Service {
 impl Session {
     /// Fires the overdue timers, then takes one step. Says whether that moved the run.
     pub async fn apply(&mut self, input: &Input) -> Result<bool, Error> {
-        let (mut races, mut timers) = (0, 0);
+        let (mut races, mut timers, mut outgrown) = (0, 0, None);
         loop {
             let loaded = self.current().await?;
             let now = self.service.now();
@@ -92,7 +92,8 @@ impl Session {
                 .overdue_timer(now)
                 .filter(|_| timers < MOST_TIMERS)
                 .map(|id| Input::Timer { id });
-            let next = timer.as_ref().unwrap_or(input);
+            let first = outgrown.take().or(timer);
+            let next = first.as_ref().unwrap_or(input);
             match step(&loaded.definition, Some(&loaded.run), next, now, &mut self.known) {
                 Err(Refusal::Needs(need)) => {
                     self.service.supply(&loaded, need, &mut self.known).await?
@@ -103,17 +104,19 @@ impl Session {
                         .definitions
                         .get(&moved.run.definition)
                         .unwrap_or(&loaded.definition);
-                    let late = timer
-                        .as_ref()
-                        .and(loaded.run.due_at())
-                        .map(|due| (now - due).num_milliseconds());
-                    late.inspect(
-                        |timer_lateness_ms| tracing::info!(target: "metric", timer_lateness_ms),
-                    );
-                    match self.save(Some(&loaded), definition.clone(), moved).await? {
-                        Saved::Yes if timer.is_some() => timers += 1,
-                        Saved::Yes => return Ok(true),
-                        Saved::Raced => self.back_off(&mut races).await?,
+                    if let (Input::Timer { .. }, Some(due)) = (next, loaded.run.due_at()) {
+                        tracing::info!(target: "metric", timer_lateness_ms = (now - due).num_milliseconds());
+                    }
+                    match self.save(Some(&loaded), definition.clone(), moved).await {
+                        Ok(Saved::Yes) if first.is_some() => timers += 1,
+                        Ok(Saved::Yes) => return Ok(true),
+                        Ok(Saved::Raced) => self.back_off(&mut races).await?,
+                        // Nobody can be refused, and the same input would come for ever.
+                        Err(error) if too_large(&error, next, &loaded.run) => {
+                            let reason = format!("the run has grown too large: {error}");
+                            outgrown = Some(Input::Outgrown { reason });
+                        }
+                        Err(error) => return Err(error),
                     }
                 }
                 // No write vouches for a remembered copy here, so the answer needs a read.
@@ -185,7 +188,9 @@ impl Session {
             .await?;
         let due_at = service.due_at(&run, before.and_then(|item| item.due_at), entry.at);
         let item = RunItem { id, seq: run.seq, state: encoded, tail, due_at };
-        let saved = self.write(before, Loaded { run, item, definition }).await?;
+        let ends = run.status().is_over() || matches!(entry.input, Input::Retry { .. });
+        let room = if ends { Room::All } else { Room::Usual };
+        let saved = self.write(before, Loaded { run, item, definition }, room).await?;
         if saved == Saved::Yes {
             tracing::info!(target: "metric", steps = 1);
             tracing::debug!(seq = entry.seq, states = ?entry.states, "stepped");
@@ -199,7 +204,12 @@ impl Session {
     }
 
     /// The conditional write.
-    pub async fn write(&mut self, before: Option<&RunItem>, after: Loaded) -> Result<Saved, Error> {
+    pub async fn write(
+        &mut self,
+        before: Option<&RunItem>,
+        after: Loaded,
+        room: Room,
+    ) -> Result<Saved, Error> {
         let (parts, runs) = (&self.service.parts, &self.service.cache.runs);
         runs.forget(&self.id);
         let expected = before.map_or(0, |item| item.seq);
@@ -210,13 +220,9 @@ impl Session {
             started_at: run.started_at,
             waiting_since: run.waiting_since,
         };
-        let saved = parts.store.save(&after.item, expected, listed).await?;
+        let saved = parts.store.save(&after.item, expected, listed, room).await?;
         if saved == Saved::Yes {
-            if let Some(due) = after.item.due_at.filter(|due| {
-                before.is_none_or(|item| item.due_at != Some(*due) || *due <= self.service.now())
-            }) {
-                self.service.set_alarm(Due::Run(self.id), due).await;
-            }
+            self.service.set_alarm_for(before, &after).await;
             let after = Arc::new(after);
             if parts.warm && after.run.expires_at().is_none() {
                 runs.put(self.id, after.clone());
@@ -233,4 +239,12 @@ impl Session {
         let loaded = self.current().await?;
         Ok(Snapshot { service: self.service, loaded, known: self.known, moved })
     }
+}
+
+/// Whether a step could not be stored for its size, and the run must fail for that.
+fn too_large(error: &Error, input: &Input, run: &Run) -> bool {
+    error.status() == StatusCode::UNPROCESSABLE_ENTITY
+        && !(input.is_request()
+            || matches!(input, Input::Outgrown { .. })
+            || run.status().is_over())
 }

@@ -99,7 +99,7 @@ impl From<sprag_store::Error> for Error {
                     format!("the store failed to {action}; send the same request again"),
                 )
             }
-            sprag_store::Error::TooLarge(_) => Self::invalid(error.to_string()),
+            sprag_store::Error::TooLarge { .. } => Self::invalid(error.to_string()),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         }
     }

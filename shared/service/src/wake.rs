@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use futures::StreamExt;
 use sprag_protocol::Time;
 use sprag_run::{Input, Known};
-use sprag_store::{Due, RunItem};
+use sprag_store::{Due, Room, RunItem};
 
 use crate::{Error, Service, apply::Session, snapshot::Loaded};
 
@@ -78,7 +78,7 @@ impl Session {
                 let item = RunItem { due_at, ..loaded.item.clone() };
                 let after =
                     Loaded { run: loaded.run.clone(), item, definition: loaded.definition.clone() };
-                self.write(Some(&loaded.item), after).await.map(drop)
+                self.write(Some(&loaded.item), after, Room::All).await.map(drop)
             }
             due_at => {
                 if let Some(due) = due_at {

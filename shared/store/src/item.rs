@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The version of everything that is stored. Any change to a stored shape raises it.
-const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 1;
 
 /// DynamoDB's limit of 400 KB, less room for keys.
 pub(crate) const LARGEST_BODY: usize = 390_000;

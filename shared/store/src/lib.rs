@@ -30,8 +30,9 @@ use self::{dynamo::Dynamo, transport::Transport};
 pub use self::{
     history::Order,
     indexes::{Due, Found, Listing},
+    item::FORMAT,
     records::{Record, Span},
-    runs::{Listed, RunItem, Saved},
+    runs::{Listed, Room, RunItem, Saved},
 };
 
 /// The table.
@@ -58,9 +59,14 @@ pub enum Error {
     /// An item is in a format that came after this release. It is left as it is.
     #[error("this was stored in format {0} by a newer sprag; upgrade to read it")]
     Newer(u64),
-    /// A run does not fit in an item.
-    #[error("it would be {0} bytes compressed, which is more than an item holds")]
-    TooLarge(usize),
+    /// A run or a record does not fit in an item.
+    #[error("it would be {size} bytes compressed, and the limit is {limit}")]
+    TooLarge {
+        /// Its size.
+        size: usize,
+        /// What would fit.
+        limit: usize,
+    },
 }
 
 impl Store {

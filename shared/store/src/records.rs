@@ -63,7 +63,7 @@ impl Record {
     fn item(&self) -> Result<Item, Error> {
         let body = compress(&self.body);
         if body.len() > LARGEST_BODY {
-            return Err(Error::TooLarge(body.len()));
+            return Err(Error::TooLarge { size: body.len(), limit: LARGEST_BODY });
         }
         Ok(Item::new(&self.partition, &self.sort)
             .with_body(body)

@@ -9,6 +9,17 @@ use crate::{
     transport::{Query, Range},
 };
 
+/// How much of an item a run may fill.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Room {
+    /// All but a reserve, so that a run which has grown too large can still be ended and retried.
+    Usual,
+    /// The reserve too.
+    All,
+}
+
+const RESERVE: usize = 40_000;
+
 /// A run as it is stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunItem {
@@ -68,11 +79,13 @@ impl Store {
         run: &RunItem,
         expected: u64,
         listed: Listed<'_>,
+        room: Room,
     ) -> Result<Saved, Error> {
         let Listed { workflow, status, started_at, waiting_since } = listed;
         let body = compress(&[&run.state[..], b"\n", &run.tail].concat());
-        if body.len() > LARGEST_BODY {
-            return Err(Error::TooLarge(body.len()));
+        let limit = LARGEST_BODY - if room == Room::Usual { RESERVE } else { 0 };
+        if body.len() > limit {
+            return Err(Error::TooLarge { size: body.len(), limit });
         }
         let item = Item::new(run.id, "run")
             .with_body(body)

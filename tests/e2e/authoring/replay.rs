@@ -111,7 +111,10 @@ async fn a_replay_says_which_step_differs_and_how_far_it_got_in_its_time() {
     item.tail = String::from_utf8(item.tail).unwrap().replace("\"true\"", "\"fake\"").into();
     let (status, started_at) = ("active", run.started_at);
     let listed = Listed { workflow: "notes", status, started_at, waiting_since: None };
-    assert_eq!(store().save(&item, item.seq, listed).await.unwrap(), Saved::Yes);
+    assert_eq!(
+        store().save(&item, item.seq, listed, sprag_store::Room::Usual).await.unwrap(),
+        Saved::Yes
+    );
     let altered = service(0).replay(run.id, None, false).await.unwrap();
     assert_eq!(altered.verified, 1);
     says(altered.stopped.unwrap(), "step 2 now gives");

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use serde_json::json;
 use sprag_protocol::settings::Settings;
 use sprag_sandbox::{Driver, Kubernetes};
-use sprag_service::{Alarm, Parts, Secrets, Service, Tokens};
+use sprag_service::{Alarm, Feed, Parts, Secrets, Service, Tokens};
 use sprag_store::{Due, Store};
 use tokio::sync::SetOnce;
 
@@ -70,6 +70,7 @@ impl Function {
                 Kubernetes::new(SETTINGS.clone(), connect, "http://api".into(), "test".into())
                     .unwrap(),
             ))),
+            feed: self.feed(),
             alarm: Alarm::Queue(Box::new(move |what, delay| {
                 queue.clone().send(what, delay).boxed()
             })),
@@ -86,8 +87,22 @@ impl Function {
         })
     }
 
+    /// Telling listeners has a limit in real time, so only worlds that count prices have any.
+    fn feed(&self) -> Feed {
+        if self.world.warm.lock().unwrap().is_some() {
+            return Feed::Local;
+        }
+        let world = self.world.clone();
+        let post = move |_, _| {
+            world.lock().bill.frames += 1.0;
+            std::future::ready(Ok(true)).boxed()
+        };
+        Feed::Gateway { url: "wss://live.test".into(), post: Box::new(post) }
+    }
+
     async fn send(self, what: Due, delay: Duration) -> Result<(), String> {
         self.call(|state| {
+            state.bill.messages += 1.0;
             let late = if state.mishap(6) { state.rng.i64(0..=90) } else { 0 };
             if !state.mishap(6) {
                 state.messages.push((state.now + delay + TimeDelta::seconds(late), what.clone()));

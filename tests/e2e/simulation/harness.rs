@@ -10,7 +10,7 @@ use sprag_run::{Input, Known, Seen};
 use super::actors::{Acknowledged, Cast};
 
 impl Cast {
-    async fn orders(&self, run: RunId, sandbox: SandboxId) -> Option<Orders> {
+    pub async fn orders(&self, run: RunId, sandbox: SandboxId) -> Option<Orders> {
         self.world
             .request(async |service| {
                 service
@@ -23,7 +23,7 @@ impl Cast {
             .ok()
     }
 
-    async fn report(&self, run: RunId, sandbox: SandboxId, news: News) -> bool {
+    pub async fn report(&self, run: RunId, sandbox: SandboxId, news: News) -> bool {
         let input = |known: &mut Known| Input::Report {
             sandbox,
             news: news.clone().try_map(|output| known.values.keep(output)).unwrap(),

@@ -1,23 +1,52 @@
-//! What steps cost in DynamoDB's units, counted in a world without faults.
+//! What steps and runs cost on AWS, counted in a world without faults.
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 use sprag_protocol::{
-    Object, RunId,
+    Object, RunId, SandboxId,
     api::{self, Bundle},
-    worker::{Poll, Word},
+    sandbox::News,
+    transcript::{Batch, live::Request},
+    usage::Usage,
+    worker::{Poll, Task, Word},
 };
 use sprag_run::{Input, Known};
 
-use super::world::World;
+use super::{actors::Cast, hub, world::World};
 use crate::support::{NOTES, figure, noise, outside};
 
-/// Dollars per million, at list prices in us-east-1.
-const READ_UNIT: f64 = 0.125;
-const WRITE_UNIT: f64 = 0.625;
-/// API Gateway, Lambda's request, and 30 ms of a 128 MB arm64 function.
-const REQUEST: f64 = 1.0 + 0.2 + 0.05;
+/// What AWS would bill for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bill {
+    pub invocations: f64,
+    /// The invocations that a message or the schedule made, and so not API Gateway.
+    pub wakings: f64,
+    pub messages: f64,
+    /// What is sent to WebSockets.
+    pub frames: f64,
+    pub read_units: f64,
+    pub write_units: f64,
+}
+
+/// Prices are millionths of a dollar, as listed for us-east-1.
+impl Bill {
+    /// What has been counted since the last time.
+    fn take(world: &World) -> Self {
+        std::mem::take(&mut world.lock().bill)
+    }
+
+    fn table(&self) -> f64 {
+        self.read_units * 0.125 + self.write_units * 0.625
+    }
+
+    /// An invocation is taken as 30 ms of 512 MB on arm64. A message is sent, received and deleted.
+    fn total(&self) -> f64 {
+        let gateway = self.invocations - self.wakings + self.frames;
+        self.table() + gateway + self.invocations * (0.2 + 0.2) + self.messages * 3.0 * 0.4
+    }
+}
 
 fn object(value: Value) -> Object {
     value.as_object().unwrap().clone()
@@ -25,7 +54,7 @@ fn object(value: Value) -> Object {
 
 async fn start(world: &Arc<World>, name: &str, yaml: &str, input: Value) -> RunId {
     world.surely(async |service| service.push(&Bundle::of("a.yaml", yaml), Some(name)).await).await;
-    take_units(world);
+    Bill::take(world);
     let request = api::Start { input: object(input), ..Default::default() };
     world
         .surely(async |service| {
@@ -65,32 +94,39 @@ async fn answer(
         .await;
 }
 
-async fn complete_tasks(world: &Arc<World>, count: usize) {
-    for _ in 0..count {
-        world
-            .surely(async |service| {
-                let task = service
-                    .take_tasks("q", &Poll { worker: None, most: None, wait: 0.0 }, "w")
-                    .await?
-                    .remove(0);
-                service
-                    .hear_worker(
-                        "q".into(),
-                        &task.id,
-                        Word::Complete(object(json!({ "text": noise(32) }))),
-                        "w".into(),
-                    )
-                    .await
-            })
-            .await;
-    }
+async fn take_task(world: &Arc<World>) -> Task {
+    let poll = Poll { worker: None, most: None, wait: 0.0 };
+    world.surely(async |service| service.take_tasks("q", &poll, "w").await).await.remove(0)
 }
 
-/// The units since the last call, as dollars per million times as many.
-fn take_units(world: &World) -> f64 {
-    let table = &mut world.lock().table;
-    std::mem::take(&mut table.read_units) * READ_UNIT
-        + std::mem::take(&mut table.write_units) * WRITE_UNIT
+async fn complete(world: &Arc<World>, task: Task) {
+    let word = Word::Complete(object(json!({ "text": noise(32) })));
+    world
+        .surely(async |service| {
+            service.hear_worker("q".into(), &task.id, word.clone(), "w".into()).await
+        })
+        .await;
+}
+
+/// Moves the clock on, and answers the queue's messages that are due.
+async fn pass(world: &Arc<World>, time: TimeDelta) {
+    let before = world.lock().now;
+    world.lock().now += time;
+    if (before + time).timestamp() / 60 > before.timestamp() / 60 {
+        // The schedule's own calls are part of the idle price. Its messages are the run's.
+        let bill = world.lock().bill;
+        world.surely(async |service| service.look_ahead().await).await;
+        let state = &mut *world.lock();
+        state.bill = Bill { messages: state.bill.messages, ..bill };
+    }
+    let next = || {
+        let state = &mut *world.lock();
+        state.messages.extract_if(.., |(at, _)| *at <= state.now).next()
+    };
+    while let Some((_, what)) = next() {
+        world.lock().bill.wakings += 1.0;
+        world.invoke(async |service| service.ring(what).await).await;
+    }
 }
 
 /// What the last hundred of `count` tasks cost, over what an early hundred did.
@@ -105,8 +141,10 @@ async fn late_over_early(steps: &str, count: usize) -> (f64, api::Run) {
     .await;
     let mut costs = Vec::new();
     for tasks in [100, 100, count - 301, 100, 1] {
-        complete_tasks(&world, tasks).await;
-        costs.push(take_units(&world));
+        for _ in 0..tasks {
+            complete(&world, take_task(&world).await).await;
+        }
+        costs.push(Bill::take(&world).table());
     }
     (costs[3] / costs[1], world.surely(async |service| service.look(run).await?.view().await).await)
 }
@@ -135,34 +173,122 @@ async fn bench_the_price_of_a_step() {
             .await;
     }
     answer(&world, run, ("review", 10), "approve", json!({})).await;
-    figure("a million steps of the review loop", REQUEST + take_units(&world) / 11.0, "dollars");
+    figure("a million steps of the review loop", Bill::take(&world).total() / 11.0, "dollars");
 
     let mut means = Vec::new();
     for (title, before) in [(32, 10), (32, 10_000), (250_000, 10)] {
         let run = start(&world, "notes", NOTES, json!({ "title": noise(title) })).await;
         for visit in 1..before + 100 {
             if visit == before {
-                take_units(&world);
+                Bill::take(&world);
             }
             answer(&world, run, ("open", visit), "note", json!({ "text": noise(96) })).await;
         }
-        means.push(take_units(&world));
+        means.push(Bill::take(&world).table());
     }
     figure("units from step 10,000 over from step 10", means[1] / means[0], "x");
     figure("units with a 250 KB prompt over without", means[2] / means[0], "x");
 
-    start(
-        &world,
-        "loop",
-        "name: loop\nwhile: 'true'\nmax: 999\nsteps: [{ name: s, worker: { queue: q } }]",
-        json!({}),
-    )
-    .await;
-    complete_tasks(&world, 100).await;
+    assert!(means[0] > 0.0);
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; run tests/bench/run"]
+async fn bench_the_price_of_a_step_that_performs() {
+    let (world, mut sums) = (World::empty(), [0.0; 2]);
+    let tasks = "name: loop\nwhile: 'true'\nmax: 999\nsteps: [{ name: s, worker: { queue: q } }]";
+    start(&world, "loop", tasks, json!({})).await;
+    Bill::take(&world);
+    for _ in 0..100 {
+        let task = take_task(&world).await;
+        pass(&world, TimeDelta::seconds(2)).await;
+        sums[0] += Bill::take(&world).total();
+        complete(&world, task).await;
+        pass(&world, TimeDelta::seconds(2)).await;
+        sums[1] += Bill::take(&world).total();
+    }
+    figure("a million polls that take a task", sums[0] / 100.0, "dollars");
+    figure("a million completions that offer the next", sums[1] / 100.0, "dollars");
+
+    let post = format!("{{ method: POST, url: '{}/hook' }}", hub::URL);
+    let posts =
+        format!("name: posts\nwhile: loop.iteration < 100\nsteps: [{{ name: s, http: {post} }}]");
+    let one_post = format!(
+        "name: post\nevents: {{ go: {{}} }}
+states: {{ open: {{ gate: {{}}, on: {{ go: post }} }}, post: {{ http: {post}, on_done: open }} }}"
+    );
+    start(&world, "posts", &posts, json!({})).await;
+    pass(&world, TimeDelta::seconds(2)).await;
+    figure("a million http steps in a row", Bill::take(&world).total() / 100.0, "dollars");
+    let run = start(&world, "post", &one_post, json!({})).await;
+    for visit in 1..=100 {
+        answer(&world, run, ("open", visit), "go", json!({})).await;
+        pass(&world, TimeDelta::seconds(2)).await;
+    }
     figure(
-        "a million worker tasks, each a poll and a completion",
-        2.0 * REQUEST + take_units(&world) / 100.0,
+        "a million answers that each lead to an http step",
+        Bill::take(&world).total() / 100.0,
         "dollars",
     );
-    assert!(means[0] > 0.0);
+    assert_eq!(world.lock().hub.posts.len(), 200);
+}
+
+/// A busy agent's sandbox, as often as the custodian's constants allow: a batch of the transcript
+/// every 2 seconds, a model's reply every 6, and a ping every 10. Each step's hint brings a poll.
+async fn work_for(cast: &Cast, (run, sandbox): (RunId, SandboxId), seconds: u64) {
+    let world = &cast.world;
+    let ticket = world.surely(async |service| service.ticket(run, Some(sandbox))).await.ticket;
+    world.surely(async |service| service.connected("c", &ticket).await).await;
+    for second in (0..seconds).step_by(2) {
+        let event = json!({
+            "run": run, "producer": "p", "producer_seq": second, "at": world.lock().now,
+            "role": "tool", "kind": "tool_result", "id": "call", "output": noise(2000), "failed": false,
+        });
+        let batch =
+            Batch { number: second + 1, items: vec![serde_json::from_value(event).unwrap()] };
+        world
+            .surely(async |service| service.store_transcript(run, sandbox, batch.clone()).await)
+            .await;
+        if second % 6 == 0 {
+            let usage =
+                Usage { tokens: second * 5000, dollars: second as f64 * 0.002, ..Usage::default() };
+            assert!(cast.report(run, sandbox, News::Spent(usage)).await);
+            cast.orders(run, sandbox).await;
+        }
+        if second % 10 == 0 {
+            let ping = json!(Request::Ping).to_string();
+            world.surely(async |service| service.received("c", &ping).await).await;
+        }
+        pass(world, TimeDelta::seconds(2)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; run tests/bench/run"]
+async fn bench_the_price_of_an_issue_with_twenty_minutes_of_work() {
+    let world = super::first_world(true).await;
+    let cast = Cast::new(world.clone(), true);
+    Bill::take(&world);
+    cast.play_round(0).await;
+    while cast.notes.borrow().prompted.is_empty() {
+        cast.play_round(99).await;
+    }
+    let (_, run, sandbox) = world.lock().cluster.pods().remove(0);
+    work_for(&cast, (run, sandbox), 20 * 60).await;
+    while !cast.views().await[0].status.is_over() || !world.lock().cluster.objects.is_empty() {
+        cast.play_round(99).await;
+    }
+    let bill = Bill::take(&world);
+    println!("{bill:.0?}");
+    figure("an issue, from its label to its merge", bill.total() / 1e4, "cents");
+    assert_eq!(cast.views().await[0].output["outcome"], "merged");
+}
+
+#[tokio::test]
+async fn a_run_that_is_parked_for_a_week_makes_no_request() {
+    let world = World::empty();
+    start(&world, "notes", NOTES, json!({})).await;
+    Bill::take(&world);
+    pass(&world, TimeDelta::days(7)).await;
+    assert_eq!((Bill::take(&world).total(), world.lock().table.next_due(true)), (0.0, None));
 }

@@ -20,9 +20,6 @@ pub struct Table {
     indexed: BTreeMap<Key, Attributes>,
     /// Changes on their way to the indexes, in order.
     lagging: VecDeque<(Time, Key, Option<Attributes>)>,
-    /// The capacity units that DynamoDB would bill.
-    pub read_units: f64,
-    pub write_units: f64,
 }
 
 /// Text that sorts as DynamoDB sorts the value.
@@ -85,7 +82,7 @@ impl State {
             .get(&key)
             .and_then(|item| item.get("seq"))
             .map_or(0, |seq| seq.as_n().unwrap().parse().unwrap());
-        self.table.write_units += write_units(self.table.items.get(&key), item.as_ref()) as f64;
+        self.bill.write_units += write_units(self.table.items.get(&key), item.as_ref()) as f64;
         if expected.is_some_and(|expected| expected != stored) {
             return Saved::Raced;
         }
@@ -146,7 +143,7 @@ impl State {
         let next = found.last().map(|(_, item)| *item).or(after).cloned().unwrap_or_default();
         let read =
             found.iter().map(|(_, item)| size(Some(item))).sum::<usize>().div_ceil(4096).max(1);
-        self.table.read_units += read as f64 / if query.index.is_some() { 2.0 } else { 1.0 };
+        self.bill.read_units += read as f64 / if query.index.is_some() { 2.0 } else { 1.0 };
         let passes = |item: &&Attributes| {
             query.filter.iter().all(|(name, value)| item[*name].as_s() == Ok(value))
         };
@@ -168,7 +165,7 @@ impl Transport for Function {
     fn get(&self, key: Attributes) -> BoxFuture<'_, Result<Option<Attributes>, Error>> {
         let read = move |state: &mut State| {
             let item = state.table.items.get(&key_of(&key)).cloned();
-            state.table.read_units += size(item.as_ref()).div_ceil(4096).max(1) as f64;
+            state.bill.read_units += size(item.as_ref()).div_ceil(4096).max(1) as f64;
             item
         };
         self.call(read).map(or_failure).boxed()

@@ -10,7 +10,7 @@ use sprag_protocol::Time;
 use sprag_service::{Error, Service};
 use sprag_store::Due;
 
-use super::{cluster::Cluster, function::Function, hub::Hub, table::Table};
+use super::{cluster::Cluster, function::Function, hub::Hub, prices::Bill, table::Table};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
@@ -45,6 +45,7 @@ pub struct State {
     /// The delay queue.
     pub messages: Vec<(Time, Due)>,
     pub tally: Tally,
+    pub bill: Bill,
 }
 
 impl State {
@@ -64,7 +65,7 @@ pub struct World {
 
 impl World {
     pub fn empty() -> Arc<Self> {
-        let (table, cluster, hub, messages, tally) = Default::default();
+        let (table, cluster, hub, messages, tally, bill) = Default::default();
         let now = Time::from_timestamp(1_800_000_000, 0).unwrap();
         Arc::new(Self {
             state: Mutex::new(State {
@@ -76,6 +77,7 @@ impl World {
                 hub,
                 messages,
                 tally,
+                bill,
             }),
             first: Arc::default(),
             warm: Mutex::new(None),
@@ -98,6 +100,7 @@ impl World {
 
     /// Invokes a function once. None means that it died, or that its reply was lost.
     pub async fn invoke<T>(self: &Arc<Self>, handler: impl AsyncFnOnce(Service) -> T) -> Option<T> {
+        self.lock().bill.invocations += 1.0;
         let warm = self.warm.lock().unwrap().as_mut().filter(|warm| !warm.is_empty()).map(|warm| {
             let any = self.lock().rng.usize(..warm.len());
             warm.swap_remove(any)

@@ -84,7 +84,18 @@ pub fn git(folder: &Path, arguments: &str) -> String {
 
 impl Lab {
     pub fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::within(tempfile::tempdir().unwrap())
+    }
+
+    /// One that is always at the same path, which the caller must have to itself.
+    pub fn named(name: &str) -> Self {
+        let _ = fs::remove_dir_all(Path::new("/tmp").join(name));
+        Self::within(
+            tempfile::Builder::new().prefix(name).rand_bytes(0).tempdir_in("/tmp").unwrap(),
+        )
+    }
+
+    fn within(folder: tempfile::TempDir) -> Self {
         let root = folder.path().canonicalize().unwrap();
         let home = root.join("home");
         let env = [

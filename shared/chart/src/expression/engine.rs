@@ -8,7 +8,7 @@ use minijinja::{
 
 use super::{LARGEST_RESULT, Name, to_json};
 
-const FUEL: u64 = 200_000;
+pub(super) const FUEL: u64 = 200_000;
 
 pub(super) fn shared() -> &'static Environment<'static> {
     static SHARED: LazyLock<Environment> = LazyLock::new(|| {

@@ -228,7 +228,10 @@ impl Expression {
             None
         });
         match (error.kind(), undefined) {
-            (ErrorKind::OutOfFuel, _) => failed(&self.at, "the expression does too much work"),
+            (ErrorKind::OutOfFuel, _) => failed(
+                &self.at,
+                format!("the expression does too much work: more than {} operations", engine::FUEL),
+            ),
             (kind, Some(mistake))
                 if kind == ErrorKind::UndefinedError || describe(error).contains("undefined") =>
             {

@@ -12,6 +12,9 @@ use super::{
 };
 use crate::{Halt, arguments, expression::Template, log::Log, steps::Control};
 
+/// Items that run are in the machine, which each step reads, searches and writes whole.
+const MOST_AT_ONCE: usize = 1000;
+
 impl Step<'_> {
     pub(super) fn begin_items(
         &mut self,
@@ -75,6 +78,11 @@ impl Step<'_> {
 
     fn run_item(&mut self, place: Place, Parked { item, steps, flow }: Parked) -> Result<(), Halt> {
         self.count_pass(place)?;
+        if self.machine.instances.iter().filter(|one| one.item.is_some()).count() >= MOST_AT_ONCE {
+            let why =
+                format!("more than {MOST_AT_ONCE} items would run at once; lower `concurrency`");
+            return Err(Halt::Failed(self.state(place).at.mistake(why).to_string()));
+        }
         let state = *self.state(place).steps.last().expect("a holder's last state is its item");
         let (id, chart) =
             (InvocationId(self.machine.number()), self.machine.instance(place.instance).chart);
