@@ -5,13 +5,17 @@ use std::time::Instant;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use sprag_chart::{Definition, Origin};
+use sprag_embedded::{Embedded, TABLE};
 use sprag_protocol::{Object, Time, api::Bundle};
 use sprag_run::{Input, Known, Run, step};
+use sprag_service::{Parts, Service, Tokens};
+use sprag_store::Store;
 
 use crate::support::{Api, Lab, NOTES, cluster::Cluster, eventually, figure, median_ms, outside};
 
-/// Decodes a run, answers its gate and encodes it, in microseconds.
-fn pure_step(yaml: &str) -> f64 {
+/// In microseconds: decoding a run, answering its gate and encoding it; the same with no step
+/// between; and compressing it and back.
+fn pure_step(yaml: &str) -> [f64; 3] {
     let (definition, mut known) =
         (Definition::compile(&Bundle::of("a.yaml", yaml)).unwrap(), Known::default());
     let mut record = |name: &str, text: String| {
@@ -44,7 +48,15 @@ fn pure_step(yaml: &str) -> f64 {
             .unwrap()
             .encoded;
     }
-    began.elapsed().as_secs_f64() * 10.0
+    let whole = began.elapsed().as_secs_f64() * 10.0;
+    let time = |work: &mut dyn FnMut() -> Vec<u8>| {
+        let began = Instant::now();
+        (0..100_000).for_each(|_| assert_eq!(work().len(), saved.len()));
+        began.elapsed().as_secs_f64() * 10.0
+    };
+    let coding =
+        time(&mut || serde_json::to_vec(&serde_json::from_slice::<Run>(&saved).unwrap()).unwrap());
+    [whole, coding, time(&mut || sprag_store::decompress(&sprag_store::compress(&saved)).unwrap())]
 }
 
 #[test]
@@ -54,8 +66,11 @@ fn a_pure_step() {
     let more: String = (0..1000)
         .map(|n| format!("  s{n}: {{ on: {{ approve: s{} }} }}\n", (n + 1) % 1000))
         .collect();
-    figure("a pure step", pure_step(&small), "us");
-    figure("a pure step among 1,000 states", pure_step(&(small + &more)), "us");
+    let [whole, coding, compressing] = pure_step(&small);
+    figure("a pure step", whole, "us");
+    figure("its decoding and encoding", coding, "us");
+    figure("compressing and decompressing, apart", compressing, "us");
+    figure("a pure step among 1,000 states", pure_step(&(small + &more))[0], "us");
 }
 
 #[tokio::test]
@@ -94,13 +109,22 @@ async fn listings_among_many_runs() {
             }
         }))
         .await;
-        for path in ["/v1/runs", "/v1/gates"] {
+        for path in ["/v1/runs", "/v1/gates", "/v1/runs?status=failed"] {
             figure(
                 &format!("{path} among {all} runs"),
                 median_ms(21, async || drop(api.get(path).await.expect(200))).await,
                 "ms",
             );
         }
+        let copy = lab.root.join(format!("{more}.db"));
+        for end in ["", "-wal"] {
+            let to = format!("{}{end}", copy.display());
+            std::fs::copy(lab.data.join(format!("store/table.db{end}")), to).unwrap();
+        }
+        let store = Store::new(Embedded::open(&copy).unwrap().client(), TABLE);
+        let service = Service::new(Parts::new(store, Tokens::new("admin", "key")));
+        let tick = async || assert_eq!(service.sweep(service.now(), false).await.unwrap(), 0);
+        figure(&format!("a sweep among {all} runs"), median_ms(21, tick).await, "ms");
     }
 }
 

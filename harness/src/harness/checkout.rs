@@ -6,7 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures::TryFutureExt;
 use sprag_protocol::sandbox::{Access, Checkout, News, is_commit};
-use tokio::{io::AsyncReadExt, process::ChildStdout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::ChildStdout,
+};
 use tokio_util::io::ReaderStream;
 
 use super::{
@@ -28,8 +31,10 @@ const CLONE: &str = r#"
         git -C "$name" checkout --quiet -B "$branch" "$BASE"
     done"#;
 
-/// Takes the repositories' names. Prints the first one's head, then a word for each kind of work.
+/// Takes the repositories' names. Waits for a line, then prints the first one's head and a word
+/// for each kind of work.
 const LOOK: &str = r#"
+    read -r _
     first=$1; shift
     git -C "$first" rev-parse --verify HEAD
     changes=$(git -C "$first" status --porcelain --untracked-files=normal)
@@ -50,6 +55,14 @@ const PACK: &str = r#"
 const LOOK_WITHIN: Duration = Duration::from_secs(20);
 const PACK_WITHIN: Duration = Duration::from_secs(600);
 
+/// What one look at the checkouts leaves for the next.
+pub(super) struct Looking {
+    /// The last commit that the custodian took in.
+    pub imported: Option<String>,
+    /// The next look, confined already, since confining it takes longer than looking.
+    pub waiting: Option<Process>,
+}
+
 impl Harness {
     /// Fills the volume if it is new. Returns what the run should be told, if anything.
     pub(super) async fn prepare(&self) -> Option<News> {
@@ -69,7 +82,7 @@ impl Harness {
             let plan = &self.volume.plan;
             let arguments: Vec<_> =
                 [&plan.branch].into_iter().chain(plan.repos.keys()).cloned().collect();
-            self.git(Access::Write, CLONE, &arguments, read).await
+            finish(self.git(Access::Write, CLONE, &arguments)?, read).await
         };
         Some(match clone.await {
             Ok(_) => News::Prepared { base: None },
@@ -78,11 +91,20 @@ impl Harness {
     }
 
     /// How the checkouts stand. A new head is handed to the custodian before it is named.
-    pub(super) async fn look(&self, imported: &mut Option<String>) -> anyhow::Result<Checkout> {
+    pub(super) async fn look(
+        &self,
+        Looking { imported, waiting }: &mut Looking,
+    ) -> anyhow::Result<Checkout> {
         let names: Vec<_> = self.volume.plan.repos.keys().cloned().collect();
         let Some(first) = names.first() else { return Ok(Checkout::default()) };
-        let seen = self.git(Access::Read, LOOK, &names, read);
+        let start = || self.git(Access::Read, LOOK, &names);
+        let alive = waiting.take_if(|look| matches!(look.child.try_wait(), Ok(None)));
+        let mut look = alive.map_or_else(start, Ok)?;
+        // One that has ended says why when it is waited for.
+        let _ = look.child.stdin.take().expect("it is piped").write_all(b"\n").await;
+        let seen = finish(look, read);
         let seen = tokio::time::timeout(LOOK_WITHIN, seen).await.context("git took too long")??;
+        *waiting = start().ok();
         let head = seen
             .lines()
             .next()
@@ -97,7 +119,7 @@ impl Harness {
                     .import(&head, reqwest::Body::wrap_stream(ReaderStream::new(pack)))
                     .err_into()
             };
-            let sent = self.git(Access::Read, PACK, &arguments, send);
+            let sent = finish(self.git(Access::Read, PACK, &arguments)?, send);
             tokio::time::timeout(PACK_WITHIN, sent).await.context("git took too long")??;
             *imported = Some(head.clone());
         }
@@ -110,13 +132,7 @@ impl Harness {
         })
     }
 
-    async fn git<T, F: Future<Output = anyhow::Result<T>>>(
-        &self,
-        access: Access,
-        script: &str,
-        arguments: &[String],
-        consume: impl FnOnce(ChildStdout) -> F,
-    ) -> anyhow::Result<T> {
+    fn git(&self, access: Access, script: &str, arguments: &[String]) -> anyhow::Result<Process> {
         let mut cell = self.volume.git_cell(access)?;
         cell.set([
             ("BASE", BASE_REF),
@@ -129,12 +145,19 @@ impl Harness {
             .into_iter()
             .chain(arguments.iter().map(String::as_str))
             .collect();
-        let mut process = Process::start(&cell, &argv, Output::Piped)?;
-        let consumed = consume(process.child.stdout.take().expect("it is piped")).await?;
-        let status = process.child.wait().await?;
-        ensure!(status.success(), "{}", last_words(&process.end().await.1));
-        Ok(consumed)
+        Process::start(&cell, &argv, Output::Piped)
     }
+}
+
+/// Gives what `consume` makes of a script's output, once the script has succeeded.
+async fn finish<T, F: Future<Output = anyhow::Result<T>>>(
+    mut process: Process,
+    consume: impl FnOnce(ChildStdout) -> F,
+) -> anyhow::Result<T> {
+    let consumed = consume(process.child.stdout.take().expect("it is piped")).await?;
+    let status = process.child.wait().await?;
+    ensure!(status.success(), "{}", last_words(&process.end().await.1));
+    Ok(consumed)
 }
 
 async fn read(output: ChildStdout) -> anyhow::Result<String> {

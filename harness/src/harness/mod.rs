@@ -48,9 +48,9 @@ struct Harness {
     volume: Volume,
     /// The newest orders, from a poll or from the reply to a report.
     orders: watch::Sender<Orders>,
-    /// The last commit that the custodian took in. It is locked from looking at the checkouts to
-    /// sending what was seen, so that the run never hears an older view after a newer one.
-    imported: Mutex<Option<String>>,
+    /// Locked from looking at the checkouts to sending what was seen, so that the run never hears
+    /// an older view after a newer one.
+    looking: Mutex<checkout::Looking>,
     /// Cancelled when the sandbox is no longer wanted, or can no longer be heard.
     ending: CancellationToken,
     /// Whether the workspace's `setup` succeeded, once it has run.
@@ -109,7 +109,7 @@ async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<
         link,
         narration: Narration::start(setup.run, Link::new(&setup)),
         volume: Volume::new(setup, orders.workspace.clone(), git_url)?,
-        imported: Mutex::new(orders.head.clone()),
+        looking: Mutex::new(checkout::Looking { imported: orders.head.clone(), waiting: None }),
         orders: watch::Sender::new(orders),
         ending: told_to_end.child_token(),
         set_up: OnceCell::new(),
@@ -122,6 +122,11 @@ async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<
     }
     harness.ending.cancel();
     stop(running.into_values().collect()).await;
+    if let Some(look) =
+        harness.looking.try_lock().ok().and_then(|mut looking| looking.waiting.take())
+    {
+        look.end().await;
+    }
     let _ = tokio::time::timeout(LAST_WORDS_WITHIN, harness.narration.flush()).await;
     Ok(())
 }
@@ -239,8 +244,8 @@ impl Harness {
     async fn report_checkout(&self, news: News) {
         // The run may answer this by putting the sandbox to sleep.
         let _ = tokio::time::timeout(FLUSH_WITHIN, self.narration.flush()).await;
-        let mut imported = self.imported.lock().await;
-        let checkout = self.look(&mut imported).await.unwrap_or_else(|error| {
+        let mut looking = self.looking.lock().await;
+        let checkout = self.look(&mut looking).await.unwrap_or_else(|error| {
             tracing::warn!("the checkouts cannot be read: {error:#}");
             sprag_protocol::sandbox::Checkout { dirty: true, ..Default::default() }
         });

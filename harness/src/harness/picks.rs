@@ -196,8 +196,8 @@ impl Picks {
         if sequence.closed || self.verdict.initialized() {
             return Ok(over("the turn is over".into()));
         }
-        let mut imported = self.harness.imported.lock().await;
-        let checkout = match self.harness.look(&mut imported).await {
+        let mut looking = self.harness.looking.lock().await;
+        let checkout = match self.harness.look(&mut looking).await {
             Ok(checkout) => checkout,
             Err(error) => {
                 return Ok(Receipt::refusal(

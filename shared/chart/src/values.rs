@@ -49,7 +49,8 @@ pub struct Values {
 
 /// 128 bits of SHA-256, in hexadecimal.
 pub fn digest(bytes: &[u8]) -> String {
-    hex::encode(&Sha256::digest(bytes)[..16])
+    let half = Sha256::digest(bytes)[..16].try_into().expect("16 bytes");
+    format!("{:032x}", u128::from_be_bytes(half))
 }
 
 impl Values {

@@ -1,7 +1,5 @@
 //! What a workflow's runs share: its slots, and its day's spending.
 
-use std::collections::BTreeMap;
-
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,12 +14,26 @@ const HOLDERS: &str = "holders";
 /// How far past the free slots the line is read, to find runs that hold one and were never told.
 const LOOK_AHEAD: usize = 64;
 const MOST_RACES: u32 = 8;
+/// Keeps a day's record small. A repeat that comes after more runs than this is counted twice.
+const MOST_REMEMBERED: usize = 500;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Day {
     dollars: f64,
-    /// What each run had spent when it was last added, so that adding it again adds nothing.
-    runs: BTreeMap<String, f64>,
+    /// What the latest runs had spent when they were added, so that adding one again adds nothing.
+    runs: Vec<(String, f64)>,
+}
+
+impl Day {
+    /// `tallied` is as much of `spent` as the run knows to have been added.
+    fn add(&mut self, run: RunId, tallied: f64, spent: f64) {
+        let name = run.to_string()[..13].to_owned();
+        let earlier = self.runs.extract_if(.., |(other, _)| *other == name).next();
+        let added = earlier.map_or(0.0, |(_, added)| added);
+        self.dollars += (spent - added.max(tallied)).max(0.0);
+        self.runs.drain(..self.runs.len().saturating_sub(MOST_REMEMBERED));
+        self.runs.push((name, added.max(spent)));
+    }
 }
 
 fn contended() -> Error {
@@ -99,9 +111,7 @@ impl Snapshot {
             };
             let mut day =
                 service.fetch::<Day>(&partition, &date.to_string()).await?.unwrap_or_else(new);
-            let added = day.value.runs.entry(run.id().to_string()[..13].to_owned()).or_default();
-            day.value.dollars += (spent - added.max(tallied)).max(0.0);
-            *added = added.max(spent);
+            day.value.add(run.id(), tallied, spent);
             if service.keep(&mut day).await? {
                 return Ok(json!([spent, date, day.value.dollars]));
             }

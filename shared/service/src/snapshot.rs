@@ -71,9 +71,7 @@ impl Service {
         after: Option<&str>,
         most: usize,
     ) -> Result<api::Page<Listed>, Error> {
-        let mut found = self.parts.store.list(listing, after, most + 1).await?;
-        let next = (found.len() > most).then(|| found[most - 1].position.clone());
-        found.truncate(most);
+        let (found, next) = self.parts.store.list(listing, after, most).await?;
         let listed = futures::future::try_join_all(found.iter().map(|found| self.listed(found)));
         Ok(api::Page { items: listed.await?.into_iter().flatten().collect(), next })
     }

@@ -26,6 +26,9 @@ pub(crate) const INDEXES: [Index; 4] = [DUE, STARTED, WAITING, IDS];
 
 const SHARDS: &str = "0123456789abcdef";
 
+/// How many runs of each shard one request tries a filter on, so that its time has a bound.
+const EFFORT: usize = 250;
+
 /// A list of runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Listing {
@@ -91,13 +94,14 @@ fn run_of(item: &Item) -> Result<RunId, Error> {
 }
 
 impl Store {
-    /// Up to `most` runs after the position `after`, each with its own position.
+    /// Up to `most` runs after the position `after`, and the position to go on from. With a filter,
+    /// there can be few or none with more to come.
     pub async fn list(
         &self,
         listing: Listing,
         after: Option<&str>,
         most: usize,
-    ) -> Result<Vec<Found>, Error> {
+    ) -> Result<(Vec<Found>, Option<String>), Error> {
         let forward = listing == Listing::Waiting;
         let after = text(after.unwrap_or(if forward { "0" } else { "g" }));
         let (index, range, wanted) = match listing {
@@ -106,26 +110,33 @@ impl Store {
             }
             Listing::Waiting => (WAITING, Range::Above(after), Vec::new()),
         };
-        let filter = wanted.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        let items =
-            self.every_shard(Query { filter, backwards: !forward, ..index.query(range) }, most);
+        let filter: Vec<_> =
+            wanted.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let effort = if filter.is_empty() { usize::MAX } else { EFFORT };
+        let query = Query { filter, backwards: !forward, ..index.query(range) };
+        let (items, stops) = self.every_shard(query, most + 1, effort).await?;
+        // Only as far as every shard has been searched is the listing whole.
+        let stop = stops.iter().filter_map(|stop| stop.text(index.key).ok()).max();
         let read = |item: &Item| {
             let workflow = item.text("workflow").unwrap_or_default().to_owned();
             Ok(Found { position: item.text(index.key)?.to_owned(), id: run_of(item)?, workflow })
         };
-        let mut runs = items.await?.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        let mut runs = items.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        runs.retain(|run| Some(run.position.as_str()) >= stop);
         runs.sort();
         if !forward {
             runs.reverse();
         }
+        let next = if runs.len() > most { Some(runs[most - 1].position.as_str()) } else { stop };
+        let next = next.map(str::to_owned);
         runs.truncate(most);
-        Ok(runs)
+        Ok((runs, next))
     }
 
     /// What is due by `time`, earliest first: up to `most` from each shard.
     pub async fn due(&self, time: Time, most: usize) -> Result<Vec<(Time, Due)>, Error> {
-        let items =
-            self.every_shard(DUE.query(Range::Below(number(time.timestamp_millis() + 1))), most);
+        let query = DUE.query(Range::Below(number(time.timestamp_millis() + 1)));
+        let (items, _) = self.every_shard(query, most, usize::MAX).await?;
         let read = |item: &Item| {
             let (partition, sort) = (item.text("pk")?, item.text("sk")?);
             let due = partition
@@ -133,7 +144,7 @@ impl Store {
                 .map_or_else(|_| Due::Record(partition.to_owned(), sort.to_owned()), Due::Run);
             Ok((item.time(DUE.key).unwrap_or(time), due))
         };
-        let mut runs = items.await?.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        let mut runs = items.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
         runs.sort();
         Ok(runs)
     }
@@ -147,10 +158,19 @@ impl Store {
         self.query(query, most).await?.iter().map(run_of).collect()
     }
 
-    async fn every_shard(&self, query: Query, most: usize) -> Result<Vec<Item>, Error> {
-        let in_shard =
-            |shard: char| self.query(Query { partition: shard.into(), ..query.clone() }, most);
-        Ok(try_join_all(SHARDS.chars().map(in_shard)).await?.into_iter().flatten().collect())
+    /// What [`Self::search`] finds in each shard, and where it gave up.
+    async fn every_shard(
+        &self,
+        query: Query,
+        most: usize,
+        effort: usize,
+    ) -> Result<(Vec<Item>, Vec<Item>), Error> {
+        let in_shard = |shard: char| {
+            self.search(Query { partition: shard.into(), ..query.clone() }, most, effort)
+        };
+        let (items, stops): (Vec<_>, Vec<_>) =
+            try_join_all(SHARDS.chars().map(in_shard)).await?.into_iter().unzip();
+        Ok((items.into_iter().flatten().collect(), stops.into_iter().flatten().collect()))
     }
 }
 

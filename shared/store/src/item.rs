@@ -34,7 +34,8 @@ pub(crate) fn key(
     HashMap::from([("pk".to_owned(), text(partition.to_string())), ("sk".to_owned(), text(sort))])
 }
 
-pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
+/// A body as it is stored.
+pub fn compress(bytes: &[u8]) -> Vec<u8> {
     thread_local! {
         // Making a context costs more than compressing a run.
         static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> =
@@ -45,7 +46,8 @@ pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
         .expect("compressing in memory succeeds")
 }
 
-pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, Error> {
+/// A stored body as it was.
+pub fn decompress(bytes: &[u8]) -> Result<Vec<u8>, Error> {
     thread_local! {
         static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
     }
@@ -124,18 +126,31 @@ impl Store {
         self.table.put(item.0, None).await.map(drop)
     }
 
-    /// The first `most` items of a query. A page can be empty with more to come.
+    /// The first `most` items of a query.
     pub(crate) async fn query(&self, query: Query, most: usize) -> Result<Vec<Item>, Error> {
-        let (mut items, mut after, mut pages) = (Vec::new(), None, 0);
+        Ok(self.search(query, most, usize::MAX).await?.0)
+    }
+
+    /// The same, but it gives up after looking at about `effort` items, and then names the last of
+    /// those. A page can be empty with more to come.
+    pub(crate) async fn search(
+        &self,
+        query: Query,
+        most: usize,
+        effort: usize,
+    ) -> Result<(Vec<Item>, Option<Item>), Error> {
+        let (mut items, mut after, mut pages, mut looked) = (Vec::new(), None, 0, 0);
         loop {
             // The limit counts what is read before a filter, so one that passes little is given more.
             let limit = (most - items.len()).saturating_mul(1 << (2 * pages.min(5))).min(1000);
             let (page, next) = self.table.query(&query, after, limit).await?;
             items.extend(page.into_iter().map(Item));
-            (after, pages) = (next, pages + 1);
+            (after, pages, looked) = (next, pages + 1, looked + limit);
             if after.is_none() || items.len() >= most {
                 items.truncate(most);
-                return Ok(items);
+                return Ok((items, None));
+            } else if looked >= effort {
+                return Ok((items, after.map(Item)));
             }
         }
     }

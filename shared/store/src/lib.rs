@@ -30,7 +30,7 @@ use self::{dynamo::Dynamo, transport::Transport};
 pub use self::{
     history::Order,
     indexes::{Due, Found, Listing},
-    item::FORMAT,
+    item::{FORMAT, compress, decompress},
     records::{Record, Span},
     runs::{Listed, Room, RunItem, Saved},
 };

@@ -8,6 +8,7 @@ mod function;
 mod harness;
 mod hub;
 mod invariants;
+mod listings;
 mod maintainer;
 mod prices;
 mod table;

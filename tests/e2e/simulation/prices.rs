@@ -233,23 +233,23 @@ states: {{ open: {{ gate: {{}}, on: {{ go: post }} }}, post: {{ http: {post}, on
     assert_eq!(world.lock().hub.posts.len(), 200);
 }
 
-/// A busy agent's sandbox, as often as the custodian's constants allow: a batch of the transcript
-/// every 2 seconds, a model's reply every 6, and a ping every 10. Each step's hint brings a poll.
+/// The sandbox of a busy agent that nobody watches: every 6 seconds a model's reply and 6 KB of
+/// transcript, and every 10 a ping. Each step's hint brings a poll.
 async fn work_for(cast: &Cast, (run, sandbox): (RunId, SandboxId), seconds: u64) {
     let world = &cast.world;
     let ticket = world.surely(async |service| service.ticket(run, Some(sandbox))).await.ticket;
     world.surely(async |service| service.connected("c", &ticket).await).await;
     for second in (0..seconds).step_by(2) {
-        let event = json!({
-            "run": run, "producer": "p", "producer_seq": second, "at": world.lock().now,
-            "role": "tool", "kind": "tool_result", "id": "call", "output": noise(2000), "failed": false,
-        });
-        let batch =
-            Batch { number: second + 1, items: vec![serde_json::from_value(event).unwrap()] };
-        world
-            .surely(async |service| service.store_transcript(run, sandbox, batch.clone()).await)
-            .await;
         if second % 6 == 0 {
+            let event = json!({
+                "run": run, "producer": "p", "producer_seq": second, "at": world.lock().now,
+                "role": "tool", "kind": "tool_result", "id": "call", "output": noise(6000), "failed": false,
+            });
+            let batch =
+                Batch { number: second + 1, items: vec![serde_json::from_value(event).unwrap()] };
+            world
+                .surely(async |service| service.store_transcript(run, sandbox, batch.clone()).await)
+                .await;
             let usage =
                 Usage { tokens: second * 5000, dollars: second as f64 * 0.002, ..Usage::default() };
             assert!(cast.report(run, sandbox, News::Spent(usage)).await);

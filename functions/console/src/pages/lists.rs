@@ -148,9 +148,12 @@ pub async fn runs(viewer: Viewer, Query(Which { after, workflow, status }): Quer
             }
         }
         #runs data-refresh {
-            @if !rows.is_empty() || next.is_some() { (table(&rows, viewer.service.now())) } @else {
+            @if !rows.is_empty() { (table(&rows, viewer.service.now())) } @else {
                 .panel.empty {
-                    @if workflow.is_empty() && status.is_empty() {
+                    @if next.is_some() {
+                        h2 { "None among these" }
+                        p { "There are older runs to look through." }
+                    } @else if workflow.is_empty() && status.is_empty() {
                         h2 { "No runs yet" }
                         p { a href=(links::WORKFLOWS) { "Start a workflow" } " here, or with " code { "sprag run" } "." }
                     } @else {

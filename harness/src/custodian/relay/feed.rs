@@ -41,6 +41,11 @@ pub(in crate::custodian) struct Feed {
 }
 
 impl Feed {
+    /// Whether the feed is there, and says that nobody watches.
+    pub(super) fn is_unwatched(&self) -> bool {
+        self.moved.borrow().is_some() && self.unsent.lock().is_none()
+    }
+
     pub(super) fn offer(&self, event: &Event) {
         if let Some(unsent) = self.unsent.lock().as_mut() {
             unsent.drain(..unsent.len().saturating_sub(BACKLOG));

@@ -8,12 +8,15 @@ use std::{
 
 use parking_lot::Mutex;
 use sprag_client::Call;
+use sprag_protocol::sandbox::Site;
 use sprag_protocol::transcript::{Batch, Event, MAX_BATCH, Stored};
 
 use super::{masks::Masks, streams::Streams};
 use crate::custodian::Custodian;
 
 const STORE_EVERY: Duration = Duration::from_secs(2);
+/// Batches are most of a pod's requests, so one that nobody watches sends one in so many ticks.
+const UNWATCHED_TICKS: u64 = 3;
 const LAST_WORDS_WITHIN: Duration = Duration::from_secs(2);
 
 pub(in crate::custodian) struct Transcript {
@@ -76,10 +79,13 @@ impl Custodian {
     }
 
     pub(in crate::custodian) async fn keep_transcript(self: Arc<Self>) {
-        loop {
+        let in_pod = matches!(self.launch.site, Site::Pod { .. });
+        for tick in 1.. {
             tokio::time::sleep(STORE_EVERY).await;
             self.transcribe(Streams::tick);
-            self.store_transcript().await;
+            if tick % UNWATCHED_TICKS == 0 || !(in_pod && self.feed.is_unwatched()) {
+                self.store_transcript().await;
+            }
         }
     }
 

@@ -5,6 +5,9 @@ use crate::yaml::Node;
 
 const KEYS: [&str; 5] = ["dollars", "tokens", "turns", "dollars_per_day", "concurrent_runs"];
 
+/// One item names every run that holds a slot.
+const MOST_SLOTS: f64 = 10_000.0;
+
 impl Builder<'_, '_> {
     pub fn limits(&mut self, root: &Node) {
         let Some(node) = root.get("limits") else { return };
@@ -21,6 +24,9 @@ impl Builder<'_, '_> {
                 let kind = if whole { "a whole number" } else { "a number" };
                 self.reader()
                     .refuse(&written.at, format!("`{key}` must be {kind} above 0, not {value}"));
+            }
+            if key == "concurrent_runs" && number > Some(MOST_SLOTS) {
+                self.reader().refuse(&written.at, format!("`{key}` is at most {MOST_SLOTS}"));
             }
             number
         });
