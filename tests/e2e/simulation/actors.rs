@@ -63,11 +63,11 @@ impl Cast {
 
     pub async fn views(&self) -> Vec<api::Run> {
         let runs: Vec<_> = self.notes.borrow().runs.keys().copied().collect();
-        join_all(
-            runs.iter()
-                .map(|id| self.world.surely(async |service| service.look(*id).await?.view().await)),
-        )
-        .await
+        join_all(runs.into_iter().map(|id| self.view(id))).await
+    }
+
+    async fn view(&self, id: RunId) -> api::Run {
+        self.world.surely(async |service| service.look(id).await?.view().await).await
     }
 
     /// A line for each of the last steps of each run that has not ended.
@@ -231,8 +231,9 @@ impl Cast {
     }
 
     async fn review(&self) -> bool {
-        let mut any = false;
-        for run in self.views().await {
+        let (mut any, waiting) = (false, self.world.lock().table.waiting());
+        for id in waiting {
+            let run = self.view(id).await;
             for gate in run.gates {
                 any = true;
                 if self.is_on_github(&gate) {

@@ -24,6 +24,7 @@ pub const WEBHOOK_SECRET: &str = "secret";
 /// How far a function's clock can be from the true one, either way.
 pub const SKEW_MS: i64 = 1500;
 
+static PEM: LazyLock<String> = LazyLock::new(fake_github::pem);
 static SETTINGS: LazyLock<Arc<Settings>> = LazyLock::new(|| {
     let cluster = json!({ "sprag_image": "sprag", "pod": { "image": "work" }, "idle_seconds": 30 });
     Arc::new(
@@ -54,7 +55,7 @@ impl Function {
             (self.world.clone(), self.world.clone(), self.clone(), self.clone());
         let web = self.clone();
         let secret = |name: String| match name.as_str() {
-            "SPRAG_GITHUB_KEY" => fake_github::pem(),
+            "SPRAG_GITHUB_KEY" => PEM.clone(),
             _ => WEBHOOK_SECRET.into(),
         };
         let connect =

@@ -3,6 +3,7 @@
 //! A seed decides everything, so one that fails fails again: `SPRAG_SEEDS=FROM..TO` picks the seeds.
 
 mod actors;
+mod bill;
 mod cluster;
 mod function;
 mod harness;
@@ -136,9 +137,9 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-#[ignore = "takes a minute; run .ci/run faults"]
+#[ignore = "takes up to two minutes; run .ci/run faults"]
 fn faults_at_every_point_lose_nothing() {
-    let seeds = std::env::var("SPRAG_SEEDS").unwrap_or("0..200".into());
+    let seeds = std::env::var("SPRAG_SEEDS").unwrap_or("0..2000".into());
     let (from, to) = seeds.split_once("..").unwrap();
     let tally = run_seeds(from.parse().unwrap()..to.parse().unwrap());
     println!("seeds {seeds}: {tally:?}");

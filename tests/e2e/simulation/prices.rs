@@ -14,39 +14,8 @@ use sprag_protocol::{
 };
 use sprag_run::{Input, Known};
 
-use super::{actors::Cast, hub, world::World};
+use super::{actors::Cast, bill::Bill, hub, world::World};
 use crate::support::{NOTES, figure, noise, outside};
-
-/// What AWS would bill for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Bill {
-    pub invocations: f64,
-    /// The invocations that a message or the schedule made, and so not API Gateway.
-    pub wakings: f64,
-    pub messages: f64,
-    /// What is sent to WebSockets.
-    pub frames: f64,
-    pub read_units: f64,
-    pub write_units: f64,
-}
-
-/// Prices are millionths of a dollar, as listed for us-east-1.
-impl Bill {
-    /// What has been counted since the last time.
-    fn take(world: &World) -> Self {
-        std::mem::take(&mut world.lock().bill)
-    }
-
-    fn table(&self) -> f64 {
-        self.read_units * 0.125 + self.write_units * 0.625
-    }
-
-    /// An invocation is taken as 30 ms of 512 MB on arm64. A message is sent, received and deleted.
-    fn total(&self) -> f64 {
-        let gateway = self.invocations - self.wakings + self.frames;
-        self.table() + gateway + self.invocations * (0.2 + 0.2) + self.messages * 3.0 * 0.4
-    }
-}
 
 fn object(value: Value) -> Object {
     value.as_object().unwrap().clone()

@@ -67,6 +67,12 @@ impl Table {
         due.min().and_then(Time::from_timestamp_millis)
     }
 
+    /// The runs in the inbox.
+    pub fn waiting(&self) -> Vec<RunId> {
+        let waiting = self.items.iter().filter(|(_, item)| item.contains_key("waiting"));
+        waiting.map(|(key, _)| key.0.parse().unwrap()).collect()
+    }
+
     /// The stored runs, each with its workflow.
     pub fn runs(&self) -> impl Iterator<Item = (RunId, &str)> {
         let runs = self.items.iter().filter(|(key, _)| key.1 == "run");

@@ -10,7 +10,7 @@ use sprag_protocol::Time;
 use sprag_service::{Error, Service};
 use sprag_store::Due;
 
-use super::{cluster::Cluster, function::Function, hub::Hub, prices::Bill, table::Table};
+use super::{bill::Bill, cluster::Cluster, function::Function, hub::Hub, table::Table};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {

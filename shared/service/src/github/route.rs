@@ -1,12 +1,12 @@
 //! From a delivery to the runs that it concerns and the triggers that it sets off.
 
+mod fire;
+mod tell;
+
 use std::sync::Arc;
 
-use axum::http::StatusCode;
-use serde_json::{Value, json};
-use sprag_chart::{Definition, Origin};
+use serde_json::Value;
 use sprag_github::{
-    Verdict,
     command::Command,
     webhook::{self, Delivery, Kind, Signal},
 };
@@ -14,14 +14,13 @@ use sprag_protocol::{
     Object, RunId, Time,
     github::{Action, Subject},
 };
-use sprag_run::{Heard, Input, Known, Terms};
 
 use super::{
     Failure,
     subjects::{of_branch, of_subject},
     voice,
 };
-use crate::{Error, Service, snapshot::Loaded, start::NewRun};
+use crate::{Service, snapshot::Loaded};
 
 /// One delivery on its way.
 struct Routing<'a> {
@@ -189,180 +188,5 @@ impl Routing<'_> {
                     .map(drop)?)
             })
             .await
-    }
-
-    /// Starts a run by the first of a workflow's triggers that matches, and says whether one did.
-    async fn fire(
-        &mut self,
-        definition: Arc<Definition>,
-        word: Option<&str>,
-    ) -> Result<bool, Failure> {
-        let (service, chart, mut payload) = (self.service, definition.root(), self.payload.clone());
-        if let Some(Command::Typed { text, .. }) = self.command() {
-            payload.insert("text".into(), text.into());
-        }
-        // A comment does not say what commit its pull request is at, and a fork's branch can move.
-        if let Some(Subject { repo, number }) =
-            self.delivery.subject.as_ref().filter(|_| self.delivery.on_pull && word.is_some())
-        {
-            let pull = service
-                .with_app(repo, |app| async move { Ok(app.pull(repo, *number).await?) })
-                .await?;
-            payload.insert("pull".into(), json!({ "sha": pull.sha, "branch": pull.branch, "fork": pull.fork, "base": pull.base }));
-        }
-        let Delivery { event, action, .. } = &self.delivery;
-        let concerned = chart.triggers.iter().filter(|one| {
-            one.hears(event, action.as_deref()) || word.is_some_and(|word| one.obeys(word))
-        });
-        let Some(start) =
-            concerned.into_iter().find_map(|trigger| chart.fire(trigger, &payload).transpose())
-        else {
-            return Ok(false);
-        };
-        if !self.authorise(true).await? {
-            return Ok(true);
-        }
-        let started = async {
-            let start = start.map_err(Error::invalid)?;
-            if let Some(subject) = &start.subject
-                && service.was_closed_after(subject, self.at).await?
-            {
-                return Err(Error::invalid(format!("{subject} has been closed since")));
-            }
-            let new = NewRun::new(
-                definition.clone(),
-                Some(format!("\0{}", self.id).as_bytes()),
-                start.input,
-                format!("github:{}", self.sender()),
-            );
-            let origin = Origin { subject: start.subject, ..new.origin.clone() };
-            service
-                .launch(NewRun {
-                    origin,
-                    terms: Terms { delivery: Some(self.id.to_owned()), ..Terms::default() },
-                    ..new
-                })
-                .await
-        };
-        match started.await {
-            Ok(_) => {}
-            Err(error) if error.is_passing() => return Err(error.into()),
-            Err(error) => {
-                tracing::warn!(delivery = self.id, workflow = chart.name, %error, "no run was started");
-                // Several events of one act are told of the run that is there once between them.
-                let marker = if error.status() == StatusCode::CONFLICT && word.is_none() {
-                    error.to_string()
-                } else {
-                    format!("{}:{}", self.id, chart.name)
-                };
-                self.comment(&marker, voice::not_started(&chart.name, &error.to_string())).await?;
-            }
-        }
-        Ok(true)
-    }
-
-    /// What it means to a gate, if it has a meaning of sprag's own and its sender may say it.
-    async fn meaning(&mut self) -> Result<Option<(String, String, Object)>, Failure> {
-        let Some(Signal { kind, mut author, mut text, commit, url, review, .. }) =
-            self.signal().cloned()
-        else {
-            let dismissed = self.delivery.is("pull_request_review.dismissed");
-            let author = self
-                .payload
-                .get("review")
-                .and_then(|review| review["user"]["login"].as_str())
-                .filter(|_| dismissed);
-            return Ok(author
-                .map(|author| ("review.dismissed".to_owned(), author.to_owned(), Object::new())));
-        };
-        // The rest are facts, whoever brought them about.
-        let spoken = matches!(
-            kind,
-            Kind::Approved | Kind::ChangesRequested | Kind::Commented | Kind::Comment
-        );
-        if spoken
-            && !self.authorise(matches!(kind, Kind::Approved | Kind::ChangesRequested)).await?
-        {
-            return Ok(None);
-        }
-        let (service, repo, mut name) =
-            (self.service, &self.repo, kind.name().unwrap_or("checks.pending"));
-        if let Some(Command::Typed { text: rest, .. }) = self.command() {
-            text = rest;
-        } else if let Some((review, subject)) = review.zip(self.delivery.subject.as_ref()) {
-            text = service
-                .with_app(repo, |app| async move {
-                    Ok(app.review_text(repo, subject.number, review).await?)
-                })
-                .await?;
-        } else if let (Kind::ChecksChanged, Some(commit)) = (kind, &commit) {
-            let checks = service
-                .with_app(repo, |app| async move { Ok(app.checks(repo, commit).await?) })
-                .await?;
-            (text, author) = (checks.report, "checks".to_owned());
-            name = match checks.outcome {
-                Verdict::Passed => "checks.passed",
-                Verdict::Failed => "checks.failed",
-                Verdict::None | Verdict::Pending => name,
-            };
-        }
-        let fields = [
-            ("text", json!(text)),
-            ("author", json!(author)),
-            ("commit", json!(commit)),
-            ("url", json!(url)),
-        ];
-        Ok(Some((
-            name.to_owned(),
-            author,
-            fields.map(|(key, value)| (key.to_owned(), value)).into_iter().collect(),
-        )))
-    }
-
-    async fn tell(&mut self, runs: &[(Arc<Loaded>, Subject)]) -> Result<(), Failure> {
-        let meaning = if runs.is_empty() { None } else { self.meaning().await? };
-        let command =
-            if let Some(Command::Typed { word, .. }) = self.command() { Some(word) } else { None };
-        for (loaded, on) in runs {
-            let open = loaded.run.mappings(&loaded.definition).concat();
-            // The run keeps what a gate that has yet to open will take.
-            let later = loaded.definition.github_signals().filter(|_| meaning.is_none());
-            let raw = (open.into_iter().map(|(name, _)| name))
-                .chain(later)
-                .find(|name| command.is_none() && self.delivery.is(name));
-            let (signal, author, fields) = match (raw, &meaning) {
-                (Some(raw), _) if self.authorise(false).await? => {
-                    (raw.to_owned(), self.sender().to_owned(), self.payload.clone())
-                }
-                (_, Some(meaning)) => meaning.clone(),
-                _ => continue,
-            };
-            let mut known = Known::default();
-            let commit = self.signal().and_then(|signal| signal.commit.clone());
-            let fields = known.values.keep(fields.into()).map_err(Error::from)?;
-            let heard = Heard {
-                delivery: self.id.to_owned(),
-                on: on.clone(),
-                author,
-                at: self.at,
-                signal,
-                command: command.clone(),
-                commit,
-                fields,
-            };
-            self.service.apply(loaded.item.id, Input::Github(heard), known).await?;
-        }
-        if let Some(comment) =
-            self.signal().and_then(|signal| signal.comment).filter(|_| command.is_some())
-        {
-            let repo = &self.repo;
-            let _ =
-                self.service
-                    .with_app(repo, |app| async move {
-                        Ok(app.low_priority().react(repo, comment).await?)
-                    })
-                    .await;
-        }
-        Ok(())
     }
 }
