@@ -11,7 +11,9 @@ use sprag_run::{Input, Known, Run, step};
 use sprag_service::{Parts, Service, Tokens};
 use sprag_store::Store;
 
-use crate::support::{Api, Lab, NOTES, cluster::Cluster, eventually, figure, median_ms, outside};
+use crate::support::{
+    Api, Lab, NOTES, cluster::Cluster, eventually, figure, git, median_ms, outside,
+};
 
 /// In microseconds: decoding a run, answering its gate and encoding it; the same with no step
 /// between; and compressing it and back.
@@ -87,13 +89,16 @@ async fn commands_and_a_held_pick() {
             "ms",
         );
     }
-    let script = r#"began=$(date +%s%N); for n in $(seq 20); do sprag pick run_tests; sprag pick finish >/dev/null || true; done >/dev/null
-        middle=$(date +%s%N); for n in $(seq 20); do sprag pick finish || true; sprag pick ask || true; done >/dev/null
-        sprag pick finish -d summary="[$((middle - began)), $(($(date +%s%N) - middle))]""#;
+    // The refused pick between keeps the agent from seeming to repeat itself.
+    lab.write("app/picks", r#"for n in $(seq 21); do
+        sprag pick finish >/dev/null; sleep 0.1
+        began=${EPOCHREALTIME/./}; sprag pick run_tests >/dev/null; echo $((${EPOCHREALTIME/./} - began))
+        done | sort -n | sed -n 11p"#);
+    ["add .", "commit -qm Picks"].iter().for_each(|arguments| drop(git(&lab.repo, arguments)));
+    let script = r#"sprag pick finish -d summary="$(bash picks)""#;
     let gate = lab.gate(&lab.task(script, &["-p", "test=[\"true\"]"]).await, "review").await;
-    let [mixed, refused]: [f64; 2] =
-        serde_json::from_str(gate["show"]["summary"].as_str().unwrap()).unwrap();
-    figure("pick to answer, for a command that does nothing", (mixed - refused / 2.0) / 20e6, "ms");
+    let microseconds: f64 = gate["show"]["summary"].as_str().unwrap().parse().unwrap();
+    figure("pick to answer, for a command that does nothing", microseconds / 1000.0, "ms");
 }
 
 #[tokio::test]

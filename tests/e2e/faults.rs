@@ -186,3 +186,16 @@ async fn a_hundred_callers_on_one_run_each_get_an_answer_or_are_told_to_come_bac
     let taken: u64 = join_all((0..100).map(pause)).await.into_iter().sum();
     assert_eq!(api.run(&run).await["seq"], 1 + taken);
 }
+
+#[tokio::test]
+async fn a_run_whose_timer_is_always_due_can_be_verified_and_cancelled() {
+    let lab = Lab::new();
+    let (_dev, api) = lab.dev(&[]).await;
+    let spin = "name: spin\nstates: { a: { after: { 1ms: { target: a, reenter: true } } } }";
+    api.push("spin", spin).await.expect(200);
+    let run = api.start("spin", json!({})).await;
+    api.until(&run, "many steps", |run| run["seq"].as_u64() > Some(200)).await;
+    lab.sprag(&["history", &run, "--verify"]).await.ok();
+    lab.sprag(&["cancel", &run]).await.ok();
+    assert_eq!(api.run(&run).await["status"], "cancelled");
+}

@@ -7,8 +7,7 @@ use lambda_runtime::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sprag_aws::Function;
-use sprag_service::Service;
-use sprag_store::Due;
+use sprag_service::{Ring, Service};
 
 /// What `wake` is invoked with. One with neither field is a tick of the schedule.
 #[derive(Deserialize)]
@@ -51,7 +50,7 @@ pub async fn tick(service: &Service) -> Result<Value, Error> {
 
 /// Names only the messages that failed, so that SQS sends no other again.
 async fn ring(service: &Service, messages: Vec<Message>) -> Value {
-    let (mut alarms, mut failed) = (BTreeMap::<Due, Vec<String>>::new(), Vec::new());
+    let (mut alarms, mut failed) = (BTreeMap::<Ring, Vec<String>>::new(), Vec::new());
     for Message { message_id, body } in messages {
         match serde_json::from_str(&body.unwrap_or_default()) {
             Ok(what) => alarms.entry(what).or_default().push(message_id),

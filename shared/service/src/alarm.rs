@@ -2,11 +2,12 @@ use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
 use futures::{StreamExt, future::BoxFuture};
+use serde::{Deserialize, Serialize};
 use sprag_protocol::Time;
 use sprag_store::{Due, RunItem};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{Error, Service, snapshot::Loaded};
+use crate::{Error, Service, apply::Session, snapshot::Loaded};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
@@ -33,19 +34,49 @@ pub enum Alarm {
     Queue(Box<Delay>),
 }
 
-type Delay = dyn Fn(Due, Duration) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
+/// What an alarm carries.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ring {
+    /// What to wake.
+    #[serde(flatten)]
+    pub what: Due,
+    /// When that was due. One that is sent by hand need not say.
+    pub at: Option<Time>,
+}
 
-impl Service {
-    /// Sets the alarm for a run that has just been written, unless it has one or the sweep will do.
-    pub(crate) async fn set_alarm_for(&self, before: Option<&RunItem>, after: &Loaded) {
-        let (Some(due), now) = (after.item.due_at, self.now()) else { return };
-        let is_set = due > now && before.is_some_and(|item| item.due_at == Some(due));
-        let can_wait = due - now > LONG_LEASE && after.run.has_lease_ending(due);
-        if !(is_set || can_wait) {
-            self.set_alarm(Due::Run(after.item.id), due).await;
+type Delay = dyn Fn(Ring, Duration) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
+
+/// The alarm of the run that a request works on. It sets one however many steps it takes, so that
+/// alarms cannot multiply.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Owed {
+    #[default]
+    Nothing,
+    At(Time),
+    SetFor(Time),
+}
+
+impl Owed {
+    /// What is owed once `after` is written: nothing more if it has an alarm, or the sweep will do.
+    pub fn after(self, before: Option<&RunItem>, after: &Loaded, now: Time) -> Self {
+        match after.item.due_at {
+            Some(due) if due > now && before.is_some_and(|item| item.due_at == Some(due)) => self,
+            Some(due) if due - now > LONG_LEASE && after.run.has_lease_ending(due) => Self::Nothing,
+            due => due.map_or(Self::Nothing, Self::At),
         }
     }
+}
 
+impl Session {
+    pub async fn set_alarm(&mut self) {
+        if let Owed::At(due) = self.alarm {
+            self.alarm = Owed::SetFor(due);
+            self.service.set_alarm(Due::Run(self.id), due).await;
+        }
+    }
+}
+
+impl Service {
     /// An alarm that cannot be set only makes its work late.
     pub(crate) async fn set_alarm(&self, what: Due, due: Time) {
         match (&self.parts.alarm, due - self.now()) {
@@ -53,7 +84,9 @@ impl Service {
             (_, delay) if delay > HORIZON => {}
             (Alarm::Local(timers), _) => drop(timers.send((due, what))),
             (Alarm::Queue(send), delay) => {
-                if let Err(error) = send(what, delay.to_std().unwrap_or_default()).await {
+                if let Err(error) =
+                    send(Ring { what, at: Some(due) }, delay.to_std().unwrap_or_default()).await
+                {
                     tracing::warn!(error, "an alarm could not be set");
                 }
             }
@@ -70,14 +103,20 @@ impl Service {
         Ok(())
     }
 
-    /// Answers a queued alarm, and says whether that went well. A message cannot be withdrawn, so
-    /// one whose run has been put off since is dropped: waking would set a second alarm beside the
-    /// newer one, and the two would go on in parallel for as long as the run is busy.
-    pub async fn ring(&self, what: Due) -> bool {
+    /// Answers an alarm, and says whether that went well. None can be withdrawn, so one whose run is
+    /// now due at another time is dropped: waking would set a second alarm beside the newer one, and
+    /// they would multiply for as long as the run is busy.
+    pub async fn ring(&self, Ring { what, at }: Ring) -> bool {
         if let Due::Run(id) = &what
             && let Ok(Some(loaded)) = self.load(*id).await
         {
-            match loaded.item.due_at.map(|due| due - self.now()) {
+            match loaded
+                .item
+                .due_at
+                .filter(|due| at.is_none_or(|at| at == *due))
+                .map(|due| due - self.now())
+            {
+                Some(early) if early <= TimeDelta::zero() => {}
                 Some(early) if early <= SKEW => {
                     tokio::time::sleep(early.to_std().unwrap_or_default()).await;
                 }
@@ -115,9 +154,9 @@ impl Service {
                 () = tokio::time::sleep(pause) => {}
             }
             while pending.first().is_some_and(|(due, _)| *due <= self.now()) {
-                let (_, what) = pending.pop_first().expect("it was just seen");
+                let (due, what) = pending.pop_first().expect("it was just seen");
                 let service = self.clone();
-                tokio::spawn(async move { service.wake(what, false).await });
+                tokio::spawn(async move { service.ring(Ring { what, at: Some(due) }).await });
             }
         }
     }

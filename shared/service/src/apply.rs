@@ -11,6 +11,7 @@ use tracing::Instrument;
 
 use crate::{
     Error, Service, Snapshot,
+    alarm::Owed,
     cache::LARGEST_CACHED,
     snapshot::{Loaded, no_run},
 };
@@ -33,6 +34,7 @@ pub(crate) struct Session {
     pub known: Known,
     /// Outbox entries that this request holds the lease of.
     pub tasks: VecDeque<Task>,
+    pub alarm: Owed,
 }
 
 impl Service {
@@ -50,8 +52,8 @@ impl Service {
     }
 
     pub(crate) fn session(&self, id: RunId, known: Known) -> Session {
-        let loaded = self.cache.runs.get(&id);
-        Session { service: self.clone(), id, loaded, current: false, known, tasks: VecDeque::new() }
+        let (loaded, current, tasks, alarm) = Default::default();
+        Session { service: self.clone(), id, loaded, current, known, tasks, alarm }
     }
 
     /// Runs `work` to its end even if the caller hangs up, which would otherwise leave a leased
@@ -83,13 +85,25 @@ impl Service {
 impl Session {
     /// Fires the overdue timers, then takes one step. Says whether that moved the run.
     pub async fn apply(&mut self, input: &Input) -> Result<bool, Error> {
+        let moved = self.take_steps(input).await;
+        self.set_alarm().await;
+        moved
+    }
+
+    async fn take_steps(&mut self, input: &Input) -> Result<bool, Error> {
         let (mut races, mut timers, mut outgrown) = (0, 0, None);
+        // Only `wake` keeps up with timers that fall due meanwhile, or a quick one would starve callers.
+        let arrived = (!matches!(input, Input::Wake { .. })).then(|| self.service.now());
+        let _turn = self.service.waiters.turn_at(self.id).await;
+        if !self.current {
+            self.loaded = self.service.cache.runs.get(&self.id);
+        }
         loop {
             let loaded = self.current().await?;
             let now = self.service.now();
             let timer = loaded
                 .run
-                .overdue_timer(now)
+                .overdue_timer(arrived.unwrap_or(now))
                 .filter(|_| timers < MOST_TIMERS)
                 .map(|id| Input::Timer { id });
             let first = outgrown.take().or(timer);
@@ -222,7 +236,7 @@ impl Session {
         };
         let saved = parts.store.save(&after.item, expected, listed, room).await?;
         if saved == Saved::Yes {
-            self.service.set_alarm_for(before, &after).await;
+            self.alarm = self.alarm.after(before, &after, self.service.now());
             let after = Arc::new(after);
             if parts.warm && after.run.expires_at().is_none() {
                 runs.put(self.id, after.clone());
@@ -234,6 +248,7 @@ impl Session {
 
     /// Performs the leased tasks, which timers may have left even where the input was refused.
     pub async fn finish(mut self, moved: Result<bool, Error>) -> Result<Snapshot, Error> {
+        self.set_alarm().await;
         self.perform().await;
         let moved = moved?;
         let loaded = self.current().await?;

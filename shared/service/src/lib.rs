@@ -41,7 +41,7 @@ use sprag_sandbox::Driver;
 use sprag_store::Store;
 
 pub use self::{
-    alarm::Alarm,
+    alarm::{Alarm, Ring},
     error::Error,
     feed::Feed,
     people::Person,

@@ -1,13 +1,13 @@
-//! Holding a poll open.
+//! Waiting on a run: for a turn to step it, or for it to move.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, sandbox::Polled};
 use sprag_run::{Known, Refusal, Run};
 use tokio::{
-    sync::watch,
+    sync::{self, OwnedMutexGuard, watch},
     time::{Instant, timeout_at},
 };
 
@@ -24,10 +24,24 @@ const RETRY_AFTER_SECONDS: u64 = 2;
 pub(crate) struct Waiters {
     /// Woken when this process saves their run. Other processes' saves are found by reading.
     polls: Mutex<HashMap<RunId, watch::Sender<()>>>,
+    turns: Mutex<HashMap<RunId, Arc<sync::Mutex<()>>>>,
     pub sockets: Sockets,
 }
 
 impl Waiters {
+    /// This process steps a run for one caller at a time, in order. Were they to race, one that
+    /// writes without a break would always win. Between processes the conditional write decides.
+    pub async fn turn_at(&self, id: RunId) -> OwnedMutexGuard<()> {
+        let line = {
+            let mut turns = self.turns.lock();
+            if turns.len() == turns.capacity() {
+                turns.retain(|_, line| Arc::strong_count(line) > 1);
+            }
+            turns.entry(id).or_default().clone()
+        };
+        line.lock_owned().await
+    }
+
     fn subscribe(&self, id: RunId) -> watch::Receiver<()> {
         let mut waiters = self.polls.lock();
         if waiters.len() == waiters.capacity() {

@@ -6,7 +6,7 @@ use sprag_protocol::Time;
 use sprag_run::{Input, Known};
 use sprag_store::{Due, Room, RunItem};
 
-use crate::{Error, Service, apply::Session, snapshot::Loaded};
+use crate::{Error, Service, alarm::Owed, apply::Session, snapshot::Loaded};
 
 const MOST_PER_SHARD: usize = 500;
 const AT_ONCE: usize = 16;
@@ -78,14 +78,12 @@ impl Session {
                 let item = RunItem { due_at, ..loaded.item.clone() };
                 let after =
                     Loaded { run: loaded.run.clone(), item, definition: loaded.definition.clone() };
-                self.write(Some(&loaded.item), after, Room::All).await.map(drop)
+                let _ = self.write(Some(&loaded.item), after, Room::All).await?;
             }
-            due_at => {
-                if let Some(due) = due_at {
-                    self.service.set_alarm(Due::Run(self.id), due).await;
-                }
-                Ok(())
-            }
+            Some(due) if self.alarm != Owed::SetFor(due) => self.alarm = Owed::At(due),
+            _ => {}
         }
+        self.set_alarm().await;
+        Ok(())
     }
 }

@@ -19,7 +19,7 @@ use sprag_protocol::{
 use sprag_run::{Input, Known};
 use sprag_service::Error;
 
-use super::world::World;
+use super::{function::SKEW_MS, world::World};
 
 /// What a caller was told had been saved.
 #[derive(Debug, PartialEq)]
@@ -105,8 +105,10 @@ impl Cast {
                 state.cluster.objects.remove(path);
                 state.tally.evictions += 1;
             }
+            // By then it is due by any function's clock, so none waits in real time.
+            let by = now - TimeDelta::milliseconds(2 * SKEW_MS);
             let mut due: Vec<_> =
-                state.messages.extract_if(.., |(at, _)| *at <= now).map(|(_, what)| what).collect();
+                state.messages.extract_if(.., |(at, _)| *at <= by).map(|(_, what)| what).collect();
             if !state.faults {
                 due.sort();
                 due.dedup();
@@ -117,10 +119,7 @@ impl Cast {
             pods.into_iter().map(|(_, run, sandbox)| self.serve(run, sandbox).boxed_local()),
         );
         acts.extend(due.into_iter().map(|what| {
-            self.world
-                .invoke(async |service| service.wake(what, false).await)
-                .map(|_| false)
-                .boxed_local()
+            self.world.invoke(async |service| service.ring(what).await).map(|_| false).boxed_local()
         }));
         acts.extend([
             self.review().boxed_local(),

@@ -10,8 +10,8 @@ use futures::FutureExt;
 use serde_json::json;
 use sprag_protocol::settings::Settings;
 use sprag_sandbox::{Driver, Kubernetes};
-use sprag_service::{Alarm, Feed, Parts, Secrets, Service, Tokens};
-use sprag_store::{Due, Store};
+use sprag_service::{Alarm, Feed, Parts, Ring, Secrets, Service, Tokens};
+use sprag_store::Store;
 use tokio::sync::SetOnce;
 
 use super::{
@@ -101,7 +101,7 @@ impl Function {
         Feed::Gateway { url: "wss://live.test".into(), post: Box::new(post) }
     }
 
-    async fn send(self, what: Due, delay: Duration) -> Result<(), String> {
+    async fn send(self, what: Ring, delay: Duration) -> Result<(), String> {
         self.call(|state| {
             state.bill.messages += 1.0;
             let late = if state.mishap(6) { state.rng.i64(0..=90) } else { 0 };

@@ -261,3 +261,22 @@ async fn a_run_that_is_parked_for_a_week_makes_no_request() {
     pass(&world, TimeDelta::days(7)).await;
     assert_eq!((Bill::take(&world).total(), world.lock().table.next_due(true)), (0.0, None));
 }
+
+#[tokio::test]
+async fn the_alarms_of_a_run_whose_timer_is_always_due_do_not_multiply() {
+    let world = World::empty();
+    let spin = "name: spin\nstates: { a: { after: { 1ms: { target: a, reenter: true } } } }";
+    let run = start(&world, "spin", spin, json!({})).await;
+    let mut steps = vec![1];
+    for _ in 0..4 {
+        world.lock().now += TimeDelta::seconds(1);
+        let messages = std::mem::take(&mut world.lock().messages);
+        assert_eq!(messages.len(), 1);
+        for (_, ring) in messages {
+            world.invoke(async |service| service.ring(ring).await).await;
+        }
+        steps.push(world.surely(async |service| service.look(run).await).await.seq());
+    }
+    let taken: Vec<_> = steps.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(taken[0] > 0 && taken.iter().all(|each| *each == taken[0]), "{taken:?}");
+}

@@ -7,8 +7,7 @@ use std::{
 
 use fastrand::Rng;
 use sprag_protocol::Time;
-use sprag_service::{Error, Service};
-use sprag_store::Due;
+use sprag_service::{Error, Ring, Service};
 
 use super::{bill::Bill, cluster::Cluster, function::Function, hub::Hub, table::Table};
 
@@ -43,7 +42,7 @@ pub struct State {
     pub cluster: Cluster,
     pub hub: Hub,
     /// The delay queue.
-    pub messages: Vec<(Time, Due)>,
+    pub messages: Vec<(Time, Ring)>,
     pub tally: Tally,
     pub bill: Bill,
 }
