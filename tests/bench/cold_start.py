@@ -166,18 +166,21 @@ def main(sprag: str, zips: str, rounds: str = "21") -> int:
         for file in sorted(Path(zips).glob("*/bootstrap.zip")):
             name = file.parent.name
             programs[name] = Path(zipfile.ZipFile(file).extract("bootstrap", f"{scratch}/{name}"))
-            sizes[name] = file.stat().st_size / 2**20
+            sizes[name] = file.stat().st_size / 1e6
             programs[name].chmod(0o755)
         os.sync()
         start = request("POST", "/v1/workflows/notes/runs", "{}")
         cold(programs["manage"], env, request("PUT", "/v1/workflows/notes", NOTES))
         run = json.loads(cold(programs["start"], env, start)[2]["body"])["id"]
+        params = 'with: {repos: "https://git.test/a", runner: opencode, model: a/b}'
+        big = f"{{name: big, extends: plan-code-review, {params}}}"
+        cold(programs["manage"], env, request("PUT", "/v1/workflows/big", big))
         gate, alarm = f"/v1/runs/{run}/gates/open", json.dumps({"run": run})
         events: dict[str, Callable[[int], Json]] = {
             "start": lambda _: start,
             "poll": lambda _: request("GET", f"/v1/runs/{run}"),
             "gate-answer": lambda n: request("POST", gate, f'{{"visit": {n}, "event": "note"}}'),
-            "manage": lambda _: request("GET", f"/v1/runs/{run}/history"),
+            "manage": lambda _: request("GET", "/v1/workflows/big"),
             "wake": lambda _: {"Records": [{"messageId": "1", "body": alarm}]},
         }
         print(f"{'function':16}{'zip MB':>8}{'median ms':>11}{'worst ms':>10}{'peak MB':>9}")
