@@ -6,7 +6,7 @@ use sprag_store::{Due, Record, Saved, Span};
 
 use crate::{
     Error, Service,
-    github::{INBOX, REDELIVERIES},
+    github::{INBOX, REDELIVERIES, SUBJECT},
     triggers::SCHEDULES,
 };
 
@@ -96,6 +96,7 @@ impl Service {
                 SCHEDULES => self.keep_schedule(record).await,
                 INBOX => self.process_delivery(record).await,
                 REDELIVERIES => self.redeliver(record).await,
+                SUBJECT => self.expire_subject(record).await,
                 _ => self.erase(&record).await.map(drop),
             },
             later => {

@@ -65,8 +65,9 @@ impl Snapshot {
     /// only once it has been told, so whoever comes next finishes what a dead function began.
     ///
     /// One that is `leaving` always writes the holders, so nobody who saw it in the line can then
-    /// give it a slot.
-    async fn hand_out_slots(&self, leaving: Option<RunId>) -> Result<(), Error> {
+    /// give it a slot. If that leaves room it reads the line again, for any run that joined it
+    /// meanwhile and still saw every slot held.
+    async fn hand_out_slots(&self, mut leaving: Option<RunId>) -> Result<(), Error> {
         let (service, (partition, _)) = (&self.service, self.line());
         let cap = Run::concurrency(&self.loaded.definition).map_or(usize::MAX, |cap| cap as usize);
         for _ in 0..MOST_RACES {
@@ -93,7 +94,9 @@ impl Snapshot {
                 service.apply(admitted.value, Input::Admit {}, Known::default()).await?;
                 service.erase(&admitted.record).await?;
             }
-            return Ok(());
+            if leaving.take().is_none() || holders.value.len() >= cap {
+                return Ok(());
+            }
         }
         Err(contended())
     }

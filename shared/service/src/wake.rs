@@ -52,7 +52,6 @@ impl Session {
         let loaded = self.reload().await?;
         if loaded.run.expires_at().is_some_and(|expiry| expiry <= service.now()) {
             service.cache.values.clear();
-            service.release_subjects(&loaded.definition, &loaded.run).await?;
             return Ok(service.parts.store.purge(self.id).await?);
         }
         if let Some(driver) = &service.parts.driver {

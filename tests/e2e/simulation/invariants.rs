@@ -41,8 +41,8 @@ pub async fn check(cast: &Cast) {
 
     check_hub(cast);
 
-    // A week takes the volumes that were kept, and a quarter of a year the runs.
-    for days in [8, 91] {
+    // A week takes the volumes that were kept, a quarter of a year the runs, and another their claims.
+    for days in [8, 91, 92] {
         world.lock().now += TimeDelta::days(days);
         world.surely(async |service| service.sweep(service.now(), false).await).await;
         world.lock().cluster.collect();

@@ -12,6 +12,7 @@ mod invariants;
 mod listings;
 mod maintainer;
 mod prices;
+mod races;
 mod table;
 mod world;
 

@@ -224,17 +224,22 @@ fn an_error_goes_to_the_feed_and_never_to_the_model() {
     assert!(!format!("{:?}{:?}", kit.receipt(pick), kit.orders()).contains("no such folder"));
 }
 
-#[test]
-fn the_hold_keeps_every_reply_since_the_pick_as_chain() {
-    let mut kit = chart(
+fn testing_until_it_passes(answer: &str) -> Kit {
+    chart(&format!(
         "
-editing: { on: { go: testing } }
+editing: {{ on: {{ go: testing }} }}
 testing:
   command: [test]
   on_done:
-    - { guard: event.output.exit_code > 0, target: testing, reenter: true }
-    - { target: editing, actions: [answer: '{{ chain | map(attribute=\"output.exit_code\") | list }}'] }",
-    );
+    - {{ guard: event.output.exit_code > 0, target: testing, reenter: true }}
+    - {{ target: editing, actions: [answer: '{answer}'] }}"
+    ))
+}
+
+#[test]
+fn the_hold_keeps_every_reply_since_the_pick_as_chain() {
+    let mut kit =
+        testing_until_it_passes("{{ chain | map(attribute=\"output.exit_code\") | list }}");
     for longest in [2, 40] {
         let pick = kit.hold("go");
         let codes: Vec<i32> = (0..=longest).rev().collect();
@@ -245,15 +250,7 @@ testing:
 
 #[test]
 fn a_long_chain_does_not_grow_the_run_and_is_too_long_to_read() {
-    let mut kit = chart(
-        "
-editing: { on: { go: testing } }
-testing:
-  command: [test]
-  on_done:
-    - { guard: event.output.exit_code > 0, target: testing, reenter: true }
-    - { target: editing, actions: [answer: '{{ chain | length }}'] }",
-    );
+    let mut kit = testing_until_it_passes("{{ chain | length }}");
     kit.hold("go");
     let mut largest = |replies| {
         let sizes = (0..replies).map(|_| {

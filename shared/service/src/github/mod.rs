@@ -13,7 +13,10 @@ use chrono::TimeDelta;
 use sprag_github::{App, BackOff};
 use sprag_protocol::settings::GitHub;
 
-pub(crate) use self::inbox::{INBOX, REDELIVERIES};
+pub(crate) use self::{
+    inbox::{INBOX, REDELIVERIES},
+    subjects::SUBJECT,
+};
 use crate::{Error, Service, records::Held};
 
 const API_URL: &str = "https://api.github.com";

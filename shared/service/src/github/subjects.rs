@@ -6,16 +6,19 @@ use serde::{Deserialize, Serialize};
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, Time, github::Subject};
 use sprag_run::Run;
-use sprag_store::Span;
+use sprag_store::{Record, Span};
 
 use crate::{Error, Service, records::Held};
 
+pub(crate) const SUBJECT: &str = "subject";
 /// A claim is made just before its run. One this old whose run is not there never will have one.
 const ABANDONED_AFTER: TimeDelta = TimeDelta::minutes(2);
 /// Sorts before every workflow's name.
 const CLOSED: &str = "#closed";
 /// For a closing or a branch, which only bridge the time that a delivery can be late by.
 const KEPT_FOR: TimeDelta = TimeDelta::days(7);
+/// A claim is looked at this often, since its run may never hear of a pull request that it opened.
+const CHECKED_AFTER: TimeDelta = TimeDelta::days(91);
 
 #[derive(Serialize, Deserialize)]
 struct Claim {
@@ -24,12 +27,16 @@ struct Claim {
 }
 
 pub(super) fn of_subject(Subject { repo, number }: &Subject) -> String {
-    format!("subject#{}#{number}", repo.to_lowercase())
+    format!("{SUBJECT}#{}#{number}", repo.to_lowercase())
 }
 
 /// A check or a review can come before a run has heard which pull request it opened.
 pub(super) fn of_branch(repo: &str, branch: &str) -> String {
-    format!("subject#{}@{branch}", repo.to_lowercase())
+    format!("{SUBJECT}#{}@{branch}", repo.to_lowercase())
+}
+
+fn is_branch(partition: &str) -> bool {
+    partition.contains('@')
 }
 
 fn branches(run: &Run) -> Vec<String> {
@@ -75,7 +82,7 @@ impl Service {
             }
         }
         claim.value = Claim { run: run.id(), at: now };
-        if !self.keep(&mut claim).await? {
+        if !self.keep(&mut claim.due(now + CHECKED_AFTER)).await? {
             return Err(racing());
         }
         for branch in branches(run) {
@@ -91,9 +98,9 @@ impl Service {
         workflow: &str,
         run: RunId,
     ) -> Result<(), Error> {
-        let (is_branch, now) = (partition.contains('@'), self.now());
-        let claim = Held::new(partition, workflow, Claim { run, at: now });
-        self.put(if is_branch { claim.due(now + KEPT_FOR) } else { claim }).await
+        let (life, now) =
+            (if is_branch(&partition) { KEPT_FOR } else { CHECKED_AFTER }, self.now());
+        self.put(Held::new(partition, workflow, Claim { run, at: now }).due(now + life)).await
     }
 
     /// The latest run of each workflow there, ended or not.
@@ -103,24 +110,15 @@ impl Service {
         Ok(claims.into_iter().map(|claim| claim.value.run).collect())
     }
 
-    /// Forgets a run that is about to be deleted.
-    pub(crate) async fn release_subjects(
-        &self,
-        definition: &Definition,
-        run: &Run,
-    ) -> Result<(), Error> {
-        for partition in
-            run.subject().into_iter().chain(run.pull_request()).map(of_subject).collect::<Vec<_>>()
-        {
-            if let Some(claim) = self
-                .fetch::<Claim>(&partition, &definition.root().name)
-                .await?
-                .filter(|claim| claim.value.run == run.id())
-            {
-                self.erase(&claim.record).await?;
+    /// Erases one of a subject's records that is due, unless it is the claim of a run that is still there.
+    pub(crate) async fn expire_subject(&self, record: Record) -> Result<(), Error> {
+        if record.sort != CLOSED && !is_branch(&record.partition) {
+            let claim = Held::<Claim>::read(record.clone())?;
+            if self.load(claim.value.run).await?.is_some() {
+                return self.keep(&mut claim.due(self.now() + CHECKED_AFTER)).await.map(drop);
             }
         }
-        Ok(())
+        self.erase(&record).await.map(drop)
     }
 
     /// Remembers a closing, so that an earlier event which is delivered later starts nothing.
