@@ -117,7 +117,7 @@ def certificate(folder: Path) -> ssl.SSLContext:
 def deployment(sprag: str, folder: Path) -> Iterator[dict[str, str]]:
     """Starts the table, and gives the environment of a function on Lambda."""
     command = [sprag, "--data", str(folder), "dev", "--lambda", "--port", "0"]
-    command += ["--", "--only-lambda-apis"]
+    command += ["--", "--only-lambda-apis", "--concurrency=1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dev:
         try:
             assert dev.stdout and dev.stdout.readline(), "sprag dev --lambda did not start"

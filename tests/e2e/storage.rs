@@ -292,7 +292,13 @@ async fn closing_among(runs: u64) -> (Vec<String>, f64) {
     })
     .await;
     let cancelled = Listing::Runs { workflow: None, status: Some("cancelled".into()) };
-    assert_eq!(service.list(cancelled, None, 99).await.unwrap().items.len(), 9);
+    let mut page = service.list(cancelled.clone(), None, 99).await.unwrap();
+    let mut found = page.items.len();
+    while let Some(after) = page.next {
+        page = service.list(cancelled.clone(), Some(&after), 99).await.unwrap();
+        found += page.items.len();
+    }
+    assert_eq!(found, 9);
     (calls.into_iter().map(|(call, _)| call).collect(), took)
 }
 

@@ -52,7 +52,9 @@ pub async fn watch(
     let mut emulator = Command::new("cargo");
     emulator.args(["lambda", "watch", "--invoke-address", "127.0.0.1", "--disable-cors"]);
     emulator.args(["--invoke-port", &address.port().to_string()]);
-    if !options.watch.iter().any(|word| word.starts_with("--concurrency")) {
+    // Above 1, cargo lambda starts functions itself even when it is told not to.
+    let decides = |word: &String| word.starts_with("--concurrency") || word == "--only-lambda-apis";
+    if !options.watch.iter().any(decides) {
         emulator.args(["--concurrency", CONCURRENCY]);
     }
     emulator.args(&options.watch).envs(environment).env_remove("AWS_SESSION_TOKEN");
