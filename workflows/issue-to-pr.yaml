@@ -17,7 +17,7 @@ params:
     type: integer
     default: 3
     minimum: 0
-    description: How many failures in a row are dealt with before a person is asked.
+    description: How many failures are dealt with, in one round of review, before a person is asked.
 
 input:
   repo: { type: string, description: The repository's clone URL. }
@@ -54,7 +54,7 @@ context:
   notes: []
   # Why the agent is prompted again.
   feedback: null
-  # Failures dealt with since a person last spoke.
+  # Failures dealt with since the last request for changes, outside push or `publish`.
   fixes: 0
   summary: null
   problem: null

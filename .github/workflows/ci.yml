@@ -1,4 +1,4 @@
-# The suites of .ci/run that need no outside test data.
+# What of .ci/run needs no outside test data, real agent, terminal or browser.
 name: CI
 
 on:
@@ -34,6 +34,7 @@ jobs:
           suite faults
           suite lambda events
           suite lambda keys
+          suite lambda console
           suite lambda slow
           suite lambda a_timer
           suite lambda schemathesis

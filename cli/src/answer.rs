@@ -125,7 +125,7 @@ pub async fn cancel(deployment: &Deployment, run: &str, json: bool) -> anyhow::R
         print::json(&run);
     } else {
         say!("Cancelled run {}.", run.id);
-        look::kept_work(&run).for_each(|line| tell!("{line}"));
+        look::kept_work(deployment, &run).for_each(|line| tell!("{line}"));
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use clap::{Args, Parser, Subcommand};
 use crate::{
     commands::{act, author, look, operate, tokens},
     deployment::Deployment,
+    follow::choice::{FLAGS, Flags},
     pairs::Pair,
-    terminal::{FLAGS, Flags},
 };
 
 /// Runs coding agents under statecharts.
@@ -37,7 +37,7 @@ pub struct Globals {
     /// The local deployment's folder [default: sprag, in your data folder]
     #[arg(long, global = true, env = "SPRAG_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// The deployment file [default: sprag.yaml]
+    /// The deployment file [default: sprag.yaml, but none for a server in the background]
     #[arg(long, global = true, env = "SPRAG_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
@@ -47,7 +47,7 @@ impl Globals {
         let paths = [("SPRAG_DATA", &self.data), ("SPRAG_CONFIG", &self.config)];
         let passed_on = paths.into_iter().filter_map(|(name, path)| Some((name, path.clone()?)));
         FLAGS.get_or_init(|| Flags { plain: self.plain, passed_on: passed_on.collect() });
-        Deployment::from_env(self.data.clone())
+        Deployment::from_env(self.data.clone(), self.config.as_deref())
     }
 }
 

@@ -60,7 +60,7 @@ pub async fn attach(
             match connect(cluster.clone(), workspace, target).await? {
                 Some(Parting::Exited(code)) => return Ok(ExitCode::from(code as u8)),
                 Some(Parting::Detached) => {
-                    tell!("Detached. `sprag attach {}` joins it again.", run.id.short());
+                    tell!("Detached. `sprag attach {}` joins it again.", deployment.name(run.id));
                     return Ok(ExitCode::SUCCESS);
                 }
                 None => {}
@@ -69,11 +69,14 @@ pub async fn attach(
             let now = deployment.run(&run.id.to_string()).await?;
             let same = now.workspaces.iter().find(|one| one.id == workspace.id);
             if waiting.is_some() && !same.is_some_and(|one| one.interactive) {
-                bail!("the terminal has closed; `sprag history {}` says why", run.id.short());
+                bail!(
+                    "the terminal has closed; `sprag history {}` says why",
+                    deployment.name(run.id)
+                );
             } else if !same.is_some_and(|one| one.awake) {
                 bail!(
                     "the workspace could not be woken; `sprag history {}` says why",
-                    run.id.short()
+                    deployment.name(run.id)
                 );
             }
             let before = std::mem::replace(&mut waits, look::waits(&now).collect());

@@ -17,6 +17,7 @@ use sprag_client::{
     live::Socket,
     local::{self, Server},
 };
+use sprag_harness::shell::quoted;
 use sprag_protocol::{
     RunId,
     api::{self, MAX_BODY, Page},
@@ -31,6 +32,8 @@ const START_WITHIN: Duration = Duration::from_secs(30);
 pub struct Deployment {
     client: Client,
     place: Place,
+    /// The deployment file of a server that is started in the background.
+    config: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -45,27 +48,22 @@ pub fn segment(text: &str) -> String {
 }
 
 impl Deployment {
-    pub fn from_env(data: Option<PathBuf>) -> anyhow::Result<Self> {
-        let read = |name| {
-            std::env::var(name)
-                .ok()
-                .map(|value| value.trim().to_owned())
-                .filter(|value| !value.is_empty())
-        };
-        match (read("SPRAG_URL"), read("SPRAG_TOKEN")) {
+    pub fn from_env(data: Option<PathBuf>, config: Option<&Path>) -> anyhow::Result<Self> {
+        let config = config.map(std::path::absolute).transpose()?;
+        match (variable("SPRAG_URL"), variable("SPRAG_TOKEN")) {
             (Some(url), Some(token)) => {
-                let client = if is_loopback(&url) { Client::loopback() } else { Client::remote()? };
-                Ok(Self { client, place: Place::Remote { url, token } })
+                let client = client_for(&url)?;
+                Ok(Self { client, place: Place::Remote { url, token }, config })
             }
             (Some(_), None) => bail!(
                 "SPRAG_URL is set, and SPRAG_TOKEN is not; set both, or neither for the local deployment"
             ),
-            (None, _) => Ok(Self::local(dev::data::open(data)?)),
+            (None, _) => Ok(Self { config, ..Self::local(dev::data::open(data)?) }),
         }
     }
 
     pub fn local(data: PathBuf) -> Self {
-        Self { client: Client::loopback(), place: Place::Local(data) }
+        Self { client: Client::loopback(), place: Place::Local(data), config: None }
     }
 
     /// Whether its sandboxes may be on this machine, so that paths here mean something to it.
@@ -79,14 +77,21 @@ impl Deployment {
     /// What another command needs on its line to reach this deployment.
     pub fn flag(&self) -> String {
         match &self.place {
-            Place::Local(data) if std::env::args().any(|word| word.starts_with("--data")) => {
-                format!(" --data {}", data.display())
+            Place::Local(data)
+                if std::env::args_os().any(|word| word.to_string_lossy().starts_with("--data")) =>
+            {
+                format!(" --data {}", quoted(&data.to_string_lossy()))
             }
             _ => String::new(),
         }
     }
 
-    /// Sends a call, again if no reply comes. Every call of the API is safe to repeat.
+    /// How another command's line names this run.
+    pub fn name(&self, run: RunId) -> String {
+        run.short() + &self.flag()
+    }
+
+    /// Sends a call, again if no reply comes. A repeat moves nothing twice.
     pub async fn send<T: DeserializeOwned>(&self, call: Call) -> anyhow::Result<T> {
         ensure!(
             call.body.len() <= MAX_BODY,
@@ -98,7 +103,7 @@ impl Deployment {
             let result = match &self.place {
                 Place::Remote { url, token } => self.client.send(url, token, &call).await,
                 Place::Local(data) => {
-                    let server = reach(data).await?;
+                    let server = reach(data, self.config.as_deref()).await?;
                     self.client.send(&server.url, &server.token, &call).await
                 }
             };
@@ -117,7 +122,7 @@ impl Deployment {
         let ticket = self.send(Call::get(format!("/v1/runs/{run}/live"))).await?;
         let url = match &self.place {
             Place::Remote { url, .. } => url.clone(),
-            Place::Local(data) => reach(data).await?.url,
+            Place::Local(data) => reach(data, self.config.as_deref()).await?.url,
         };
         Ok(Socket::open(&url, &ticket, ping_every).await?)
     }
@@ -148,12 +153,15 @@ impl Deployment {
         }
     }
 
-    /// A background server has the PATH and keys of the command that started it. This ends one
+    /// A background server has the PATH, keys and file of the command that started it. This ends one
     /// that differs from this command, so that the next call starts another.
     pub async fn renew_environment(&self) {
         let Place::Local(data) = &self.place else { return };
         if let Some(server) = local::find(data).filter(|server| {
-            server.background.as_ref().is_some_and(|own| *own != dev::environment())
+            server
+                .background
+                .as_ref()
+                .is_some_and(|own| *own != dev::environment(self.config.as_deref()))
         }) {
             dev::dismiss(data, &server).await;
         }
@@ -165,12 +173,26 @@ pub fn status_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<sprag_client::Error>()?.status()
 }
 
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(sprag_client::Error::is_passing)
+}
+
+/// An environment variable, unless it is blank.
+pub fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn client_for(url: &str) -> anyhow::Result<Client> {
+    Ok(if is_loopback(url) { Client::loopback() } else { Client::remote()? })
+}
+
 fn is_loopback(url: &str) -> bool {
     let host = url.strip_prefix("http://").and_then(|rest| rest.split([':', '/']).next());
     matches!(host, Some("127.0.0.1" | "localhost"))
 }
 
-async fn reach(data: &Path) -> anyhow::Result<Server> {
+async fn reach(data: &Path, config: Option<&Path>) -> anyhow::Result<Server> {
     let (began, log) = (Instant::now(), data.join("server.log"));
     let mut started: Option<Child> = None;
     loop {
@@ -193,7 +215,8 @@ async fn reach(data: &Path) -> anyhow::Result<Server> {
                 .args(["dev", "--background", "--port", "0", "--data"])
                 .arg(data)
                 .current_dir("/")
-                .env_remove("SPRAG_TOKEN");
+                .env_remove("SPRAG_TOKEN")
+                .envs(config.map(|file| ("SPRAG_CONFIG", file)));
             server
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())

@@ -1,5 +1,6 @@
 //! Following a run, in two panes on a terminal and in plain lines anywhere else.
 
+pub mod choice;
 mod gates;
 mod lifecycle;
 mod panes;
@@ -17,7 +18,10 @@ use sprag_protocol::{
 };
 
 pub use self::gates::Answerer;
-use crate::{deployment::Deployment, look, print, terminal};
+use crate::{
+    deployment::{Deployment, is_passing},
+    look, print,
+};
 
 const TIDY_WITHIN: Duration = Duration::from_secs(10);
 /// How many of the newest runs `watch` looks through for one that has not ended.
@@ -53,7 +57,7 @@ pub async fn to_the_end(
     let way_back = format!(
         "The run goes on.\n  To follow it again: sprag watch {id}{flag}\n  To end it:          sprag cancel {id}{flag}"
     );
-    let followed = match !json && terminal::takes_panes() {
+    let followed = match !json && choice::takes_panes() {
         true => panes::show(deployment, run, after == 0).await,
         false => plain::follow(deployment, run, after, answerer, json).await,
     };
@@ -72,7 +76,7 @@ pub async fn to_the_end(
     if run.usage.tokens > 0 {
         tell!("It used {}.", run.usage);
     }
-    look::kept_work(&run).for_each(|line| tell!("{line}"));
+    look::kept_work(deployment, &run).for_each(|line| tell!("{line}"));
     match run.status {
         _ if json => print::json(&run),
         Status::Done => print::json(&run.output),
@@ -116,8 +120,4 @@ async fn next(deployment: &Deployment, id: RunId, after: u64) -> anyhow::Result<
 
 async fn poll(deployment: &Deployment, id: RunId, after: u64) -> anyhow::Result<api::Run> {
     deployment.send(Call::get(format!("/v1/runs/{id}?after={after}&wait=25"))).await
-}
-
-fn is_passing(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(sprag_client::Error::is_passing)
 }

@@ -14,9 +14,11 @@ use sprag_github::{
     manifest::{self, Manifest},
     webhook,
 };
+use sprag_harness::shell::quoted;
+use sprag_service::Secrets;
 use tokio::{net::TcpListener, sync::mpsc};
 
-use crate::deployment::Deployment;
+use crate::{args::Globals, deployment::Deployment};
 
 const SECRET: &str = "SPRAG_GITHUB_WEBHOOK_SECRET";
 
@@ -58,10 +60,10 @@ pub struct Setup {
 }
 
 impl Command {
-    pub async fn run(self, deployment: &Deployment) -> anyhow::Result<()> {
+    pub async fn run(self, globals: &Globals) -> anyhow::Result<()> {
         match self {
             Self::Setup(options) => setup(options).await,
-            Self::Deliver { file, event } => deliver(deployment, &file, event).await,
+            Self::Deliver { file, event } => deliver(&globals.deployment()?, &file, event).await,
         }
     }
 }
@@ -109,9 +111,9 @@ async fn setup(Setup { name, url, org, api_url, out }: Setup) -> anyhow::Result<
     write_private(&key_file, app.pem.as_bytes())?;
     write_private(&secret_file, app.webhook_secret.unwrap_or_default().as_bytes())?;
     say!("export SPRAG_GITHUB_APP_ID={}", app.id);
-    say!("export SPRAG_GITHUB_API_URL='{api_url}'");
-    say!("export SPRAG_GITHUB_KEY_FILE='{}'", key_file.display());
-    say!("export {SECRET}_FILE='{}'", secret_file.display());
+    say!("export SPRAG_GITHUB_API_URL={}", quoted(&api_url));
+    say!("export SPRAG_GITHUB_KEY_FILE={}", quoted(&key_file.to_string_lossy()));
+    say!("export {SECRET}_FILE={}", quoted(&secret_file.to_string_lossy()));
     tell!(
         "Keep both files out of git. Now install the App on your repositories: {}/installations/new",
         app.html_url
@@ -120,15 +122,12 @@ async fn setup(Setup { name, url, org, api_url, out }: Setup) -> anyhow::Result<
 }
 
 async fn deliver(deployment: &Deployment, file: &Path, event: String) -> anyhow::Result<()> {
-    let read = |file: &Path| {
-        std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
-    };
-    let secret = match std::env::var_os(format!("{SECRET}_FILE")) {
-        Some(file) => read(file.as_ref())?,
-        None => std::env::var(SECRET).with_context(|| format!("{SECRET} is not set"))?,
-    };
+    let secret = Secrets::Environment.read(SECRET).await.map_err(anyhow::Error::msg)?;
+    let secret = secret.with_context(|| format!("{SECRET} is not set"))?;
+    let text =
+        std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     let (body, id) =
-        (read(file)?.trim_start_matches('\u{feff}').to_owned(), uuid::Uuid::new_v4().to_string());
+        (text.trim_start_matches('\u{feff}').to_owned(), uuid::Uuid::new_v4().to_string());
     let signature =
         webhook::sign(secret.lines().next().unwrap_or_default().trim(), body.as_bytes());
     let call = Call::new(Method::POST, "/v1/github", "application/json", body.into_bytes());

@@ -1,4 +1,4 @@
-//! The `sprag` command. [`args`] lists what it does; each command has a module.
+//! The `sprag` command. [`commands`] lists what it does, and where each is carried out.
 
 #[macro_use]
 mod print;
@@ -17,6 +17,7 @@ mod github;
 mod look;
 mod mend;
 mod pairs;
+mod queue;
 mod run;
 mod settings;
 mod simulate;
@@ -28,7 +29,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use sprag_harness::{channel::Channel, confine};
-use tracing_subscriber::EnvFilter;
 
 use self::{
     args::{Cli, Command, Inner},
@@ -85,20 +85,18 @@ async fn pick(event: String, fields: &[pairs::Pair]) -> anyhow::Result<ExitCode>
 
 async fn inside_a_sandbox(inner: Inner) -> anyhow::Result<ExitCode> {
     match inner {
-        Inner::Custodian => log_to_stderr(sprag_harness::custodian::run()).await?,
-        Inner::Harness => log_to_stderr(sprag_harness::harness::run()).await?,
+        Inner::Custodian => {
+            print::log_to_stderr();
+            sprag_harness::custodian::run().await?
+        }
+        Inner::Harness => {
+            print::log_to_stderr();
+            sprag_harness::harness::run().await?
+        }
         Inner::Terminal { repos } => sprag_harness::terminal::relay(&repos).await?,
         Inner::Menu => sprag_harness::menu::serve().await?,
         Inner::Warden { policy, argv } => return Ok(confine::warden(&policy, &argv).await?.into()),
         Inner::Confine { .. } => unreachable!("it is handled before the runtime starts"),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Sets up logging for one of the long-lived commands. `RUST_LOG` says how much.
-fn log_to_stderr<T>(command: T) -> T {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,sprag=info"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
-    command
 }

@@ -11,8 +11,8 @@ use crate::{
     deployment::{Deployment, segment},
     look,
     pairs::Pair,
-    print, run,
-    workflow::{self, Source},
+    print,
+    workflow::{self, Source, push},
 };
 
 async fn post(
@@ -28,7 +28,7 @@ async fn post(
         print::json(&run);
     } else {
         say!("Run {} is {}.", run.id.short(), look::whereabouts(&run));
-        tell!("To follow it: sprag watch {}{}", run.id.short(), deployment.flag());
+        tell!("To follow it: sprag watch {}", deployment.name(run.id));
     }
     Ok(())
 }
@@ -40,7 +40,9 @@ pub async fn resume(
     json: bool,
 ) -> anyhow::Result<()> {
     let read = |Pair { name, value }: &Pair| {
-        (name.clone(), sprag_chart::parse_value(value).unwrap_or_default())
+        // Null would stand for a limit that is not given.
+        let parsed = sprag_chart::parse_value(value).filter(|parsed| !parsed.is_null());
+        (name.clone(), parsed.unwrap_or_else(|| value.as_str().into()))
     };
     let limits = serde_json::from_value(limits.iter().map(read).collect::<Value>())
         .context("bad --limit")?;
@@ -73,13 +75,14 @@ async fn mended(
     Mend { workflow, params, .. }: &Mend,
 ) -> anyhow::Result<Option<String>> {
     let stored: api::Workflow = match workflow {
-        None => return Ok(None),
+        None if params.pairs.is_empty() => return Ok(None),
+        None => anyhow::bail!("-p needs the workflow's file, after the run"),
         Some(name) if !workflow::is_file(name) && params.pairs.is_empty() => {
             deployment.send(Call::get(format!("/v1/workflows/{}", segment(name)))).await?
         }
         Some(file) => {
             let source = Source::open(file)?;
-            run::store(deployment, &source.runnable(source.typed(&params.pairs)?)?).await?
+            push::store(deployment, &source.runnable(source.typed(&params.pairs)?)?).await?
         }
     };
     Ok(Some(stored.hash))

@@ -75,3 +75,7 @@ fn read(path: &str) -> anyhow::Result<String> {
     let text = text.map_err(anyhow::Error::msg)?;
     Ok(text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n"))
 }
+
+pub fn is_required(schema: &Value, field: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == field))
+}

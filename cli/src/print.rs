@@ -5,6 +5,10 @@ use std::{io::Write, process::ExitCode};
 
 use serde_json::Value;
 use sprag_protocol::Time;
+use tracing_subscriber::EnvFilter;
+
+/// A cell that is wider than this pushes its own row along, and no other.
+const WIDEST: usize = 200;
 
 /// Prints a result.
 macro_rules! say {
@@ -34,6 +38,9 @@ pub fn harmless(text: &str) -> String {
             '\n' | '\t' => shown.push(character),
             '\0'..='\x1f'
             | '\x7f'..='\u{9f}'
+            | '\u{61c}'
+            | '\u{200e}'
+            | '\u{200f}'
             | '\u{202a}'..='\u{202e}'
             | '\u{2066}'..='\u{2069}' => {
                 shown.push_str(&format!("\\u{:04x}", character as u32));
@@ -87,11 +94,25 @@ pub fn prefix(state: &str) -> String {
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
     let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .filter(|width| *width <= WIDEST)
+            .max()
+            .unwrap_or(0)
     });
     for row in rows {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let pad = |(cell, width): (&String, usize)| {
+            cell.clone() + &" ".repeat(width.saturating_sub(cell.chars().count()))
+        };
+        let cells: Vec<_> = row.iter().zip(widths).map(pad).collect();
         say!("{}", cells.join("  ").trim_end());
     }
+}
+
+/// For the long-lived commands. `RUST_LOG` says how much. Metrics are for CloudWatch, and never part of a log.
+pub fn log_to_stderr() {
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,sprag=info"));
+    let filter = filter.add_directive("metric=off".parse().expect("it is a directive"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
 }

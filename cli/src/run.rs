@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use serde_json::Value;
 use sprag_chart::shipped;
-use sprag_client::{Call, Method};
+use sprag_client::Call;
 use sprag_protocol::{
     Object,
     api::{self, LocalOptions},
-    model::Runner,
+    runner::Runner,
 };
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     deployment::{Deployment, segment, status_of},
     follow::{self, Answerer},
     pairs, print, terminal,
-    workflow::{self, Source},
+    workflow::{self, Source, push::store},
 };
 
 pub async fn run(deployment: &Deployment, options: Run, json: bool) -> anyhow::Result<ExitCode> {
@@ -47,7 +47,7 @@ pub async fn run(deployment: &Deployment, options: Run, json: bool) -> anyhow::R
         } else {
             say!("{}", run.id)
         }
-        tell!("To follow it: sprag watch {}{}", run.id.short(), deployment.flag());
+        tell!("To follow it: sprag watch {}", deployment.name(run.id));
         return Ok(ExitCode::SUCCESS);
     }
     tell!("Started run {} of {}.", run.id, run.workflow);
@@ -63,14 +63,6 @@ pub async fn start(
     let body = api::Start { input, definition: Some(workflow.hash), local };
     let call = Call::post(format!("/v1/workflows/{}/runs", segment(&workflow.name)), &body);
     deployment.send(call.header("idempotency-key", uuid::Uuid::new_v4().to_string())).await
-}
-
-/// Stores a definition without naming it, so that running a file never changes what is pushed.
-pub async fn store(
-    deployment: &Deployment,
-    definition: &sprag_chart::Definition,
-) -> anyhow::Result<api::Workflow> {
-    deployment.send(workflow::upload(Method::POST, "/v1/definitions".into(), definition)).await
 }
 
 pub fn local_options(
@@ -143,8 +135,7 @@ pub async fn ask_for_fields(
     optional: bool,
 ) -> anyhow::Result<()> {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let required =
-            schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
+        let required = pairs::is_required(schema, name);
         if !given.contains_key(name) && (required || optional) {
             given.insert(name.clone(), ask_for(name, field, (!required).then_some("")).await?);
         }

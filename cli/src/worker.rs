@@ -1,14 +1,15 @@
-//! `worker`, `queue` and `complete`.
+//! `worker`.
 
 use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::{StreamExt, stream::FuturesUnordered};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
-use sprag_client::{Call, Method};
+use sprag_client::Call;
 use sprag_protocol::{
-    api::{self, MAX_BODY, Page},
-    worker::{ByHand, Poll, Queue, Rate, Task, Word},
+    api::{MAX_BODY, Page},
+    worker::{Poll, Task, Word},
 };
 use tokio::{
     io::AsyncWriteExt,
@@ -18,9 +19,8 @@ use tokio::{
 };
 
 use crate::{
-    commands::act::{Complete, Worker},
-    deployment::{Deployment, segment, status_of},
-    look, print,
+    commands::act::Worker,
+    deployment::{Deployment, is_passing, segment, status_of},
 };
 
 /// EX_TEMPFAIL.
@@ -30,10 +30,6 @@ const USUAL_DELAY_SECONDS: u32 = 30;
 /// The least time between polls that find nothing, which a deployment on AWS answers at once.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-fn is_passing(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(sprag_client::Error::is_passing)
-}
 
 /// Works until it is told to end, and then hands back the tasks that it holds.
 pub async fn serve(deployment: &Deployment, options: &Worker) -> anyhow::Result<()> {
@@ -124,6 +120,15 @@ async fn work(
     }
 }
 
+/// Kills a program that is given up on, with what it started: its task goes to another worker.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
+    }
+}
+
 async fn run(argv: &[String], task: &Task) -> anyhow::Result<Word> {
     let mut program = Command::new(&argv[0]);
     program
@@ -135,12 +140,14 @@ async fn run(argv: &[String], task: &Task) -> anyhow::Result<Word> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
-        .kill_on_drop(true)
+        .process_group(0)
         .spawn()?;
+    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
     let (mut input, text) =
         (child.stdin.take().expect("it is piped"), format!("{}\n", json!(task.input)));
     tokio::spawn(async move { input.write_all(text.as_bytes()).await });
     let output = child.wait_with_output().await?;
+    group.0 = None;
     let (printed, complaint) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let (printed, complaint) =
@@ -165,72 +172,4 @@ async fn run(argv: &[String], task: &Task) -> anyhow::Result<Word> {
             &complaint[complaint.ceil_char_boundary(complaint.len().saturating_sub(2000))..]
         ),
     })
-}
-
-pub async fn queue(
-    deployment: &Deployment,
-    name: &str,
-    per_minute: Option<u32>,
-    json: bool,
-) -> anyhow::Result<()> {
-    let path = format!("/v1/queues/{}", segment(name));
-    let queue: Queue = deployment
-        .send(match per_minute {
-            Some(most) => Call::new(
-                Method::PUT,
-                path,
-                "application/json",
-                serde_json::to_vec(&Rate { per_minute: most.try_into().ok() })?,
-            ),
-            None => Call::get(path),
-        })
-        .await?;
-    if json {
-        print::json(&queue);
-    } else {
-        tell!(
-            "{name} hands out {}.",
-            queue
-                .rate
-                .per_minute
-                .map_or("any number of tasks".to_owned(), |most| format!("{most} tasks a minute"))
-        );
-        print::table(
-            ["RUN", "TASK"],
-            queue.waiting.iter().map(|(run, task)| [run.short(), task.to_string()]),
-        );
-    }
-    Ok(())
-}
-
-pub async fn complete(
-    deployment: &Deployment,
-    options: Complete,
-    json: bool,
-) -> anyhow::Result<()> {
-    let run = deployment.run(&options.run).await?;
-    let task = match (options.task, &run.tasks[..]) {
-        (Some(id), _) => id,
-        (None, [only]) => only.id.0,
-        (None, []) => {
-            bail!("run {} has no task; it is {}", run.id.short(), look::whereabouts(&run))
-        }
-        (None, several) => {
-            let names: Vec<_> =
-                several.iter().map(|task| format!("{} ({})", task.id, task.state)).collect();
-            bail!("the run has several tasks; choose one with --task: {}", names.join(", "))
-        }
-    };
-    let body = ByHand {
-        output: serde_json::from_str(&options.output).context("--output is not a JSON object")?,
-        reason: options.reason,
-    };
-    let after: api::Run =
-        deployment.send(Call::post(format!("/v1/runs/{}/tasks/{task}", run.id), &body)).await?;
-    if json {
-        print::json(&after)
-    } else {
-        say!("Completed task {task}. The run is {}.", look::whereabouts(&after))
-    }
-    Ok(())
 }

@@ -2,26 +2,22 @@
 
 pub mod check;
 pub mod init;
+pub mod push;
 pub mod replay;
 pub mod scenario;
 pub mod text;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde_json::{Value, json};
 use sprag_chart::{Definition, Mistakes, Param, shipped};
-use sprag_client::{Call, Method};
 use sprag_protocol::{
     Object,
-    api::{self, BUNDLE_TYPE, Bundle, Mistake},
+    api::{Bundle, Mistake},
 };
 
-use crate::{
-    deployment::{Deployment, segment},
-    pairs::{self, Pair},
-    print,
-};
+use crate::pairs::{self, Pair};
 
 /// A workflow that is not compiled yet.
 pub struct Source {
@@ -93,41 +89,4 @@ impl Source {
         }
         mistakes
     }
-}
-
-pub fn upload(method: Method, path: String, definition: &Definition) -> Call {
-    Call::new(
-        method,
-        path,
-        BUNDLE_TYPE,
-        serde_json::to_vec(&definition.bundle).expect("a bundle encodes"),
-    )
-}
-
-/// Pushes nothing unless every file is fit to run.
-pub async fn push(
-    deployment: &Deployment,
-    files: &[String],
-    params: &[Pair],
-    json: bool,
-) -> anyhow::Result<()> {
-    let mut definitions: Vec<Definition> = Vec::new();
-    for file in files {
-        let source = Source::open(file)?;
-        let definition = source.runnable(source.typed(params)?)?;
-        if definitions.iter().any(|other| other.root().name == definition.root().name) {
-            bail!(
-                "two of these files are named `{}`; give {file} another `name`",
-                definition.root().name
-            );
-        }
-        check::warn(&source.located(Mistakes(definition.examine().warnings)).0);
-        definitions.push(definition);
-    }
-    for definition in definitions {
-        let path = format!("/v1/workflows/{}", segment(&definition.root().name));
-        let pushed: api::Workflow = deployment.send(upload(Method::PUT, path, &definition)).await?;
-        if json { print::json(&pushed) } else { say!("{} {}", pushed.name, pushed.hash) }
-    }
-    Ok(())
 }

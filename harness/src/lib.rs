@@ -14,6 +14,7 @@ pub mod harness;
 mod link;
 mod loopback;
 pub mod menu;
+pub mod shell;
 pub mod terminal;
 
 /// Takes one container's part of a volume for as long as the file is held. Kubernetes can forget a

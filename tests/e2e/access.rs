@@ -1,8 +1,10 @@
 //! Who may call what, and the document that says so.
 
 use serde_json::{Value, json};
+use sprag_embedded::{Embedded, TABLE};
 use sprag_protocol::{SandboxId, WorkspaceId};
-use sprag_service::{Routes, Tokens};
+use sprag_service::Routes;
+use sprag_store::{Span, Store};
 
 use crate::support::{Lab, NOTES, functions, says};
 
@@ -54,12 +56,9 @@ async fn every_route_lets_in_exactly_the_tokens_that_it_should() {
     let lab = Lab::new();
     let (_dev, api) = lab.dev(&[]).await;
     api.push("notes", NOTES).await.expect(200);
-    let (run, key) = (
-        api.start("notes", json!({})).await,
-        std::fs::read_to_string(lab.data.join("store/signing-key")).unwrap(),
-    );
+    let run = api.start("notes", json!({})).await;
     let sandbox = |run: &str| {
-        Tokens::new("", &key).for_sandbox(
+        lab.tokens().for_sandbox(
             run.parse().unwrap(),
             SandboxId { workspace: WorkspaceId(1), generation: 1 },
         )
@@ -133,6 +132,11 @@ async fn a_token_is_stored_hashed_names_its_holder_sees_only_its_workflows_and_e
 
     let listed = api.get("/v1/tokens").await.expect(200).to_string();
     assert!(listed.contains("ada") && !listed.contains(&ada.token));
+    let store =
+        Store::new(Embedded::open(&lab.data.join("store/table.db")).unwrap().client(), TABLE);
+    let kept = store.records(Span::all("tokens"), 9).await.unwrap();
+    let kept = format!("{}{}", kept[0].sort, String::from_utf8_lossy(&kept[0].body));
+    assert!(!kept.contains(&ada.token[ada.token.len() - 16..]), "{kept}");
     lab.sprag(&["token", "revoke", "ada"]).await.ok();
     ada.get("/v1/runs").await.expect(401);
 }

@@ -4,37 +4,17 @@ mod four;
 mod processes;
 
 use serde_json::json;
-use sprag_protocol::model::Runner;
+use sprag_protocol::runner::Runner;
 
 use crate::support::{
     Api, Lab, git,
-    model::{KEY, Line, Model},
+    model::{KEY, Line, Model, finish, shell},
     says,
 };
 
-fn shell(command: &str) -> Line {
-    Line::Call("bash", json!({ "command": command, "description": "A step" }))
-}
-
-fn finish(summary: &str) -> Line {
-    Line::Call("sprag_finish", json!({ "summary": summary }))
-}
-
 async fn start(lab: &Lab, more: &[&str]) -> String {
-    let arguments = [
-        "run",
-        "task",
-        "--detach",
-        "-p",
-        "repos=app",
-        "-p",
-        "runner=opencode",
-        "-p",
-        "model=scripted/m",
-        "-i",
-        "prompt=Write the answer down.",
-    ];
-    lab.sprag(&[&arguments[..], more].concat()).await.ok()
+    let usual = ["-p", "model=scripted/m", "-i", "prompt=Write the answer down."];
+    lab.start_task("task", "opencode", &[&usual[..], more].concat()).await.ok()
 }
 
 #[test]

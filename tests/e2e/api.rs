@@ -261,3 +261,30 @@ async fn a_sandboxs_token_opens_no_gate_and_no_other_run_and_a_repeated_pick_mov
         "No."
     );
 }
+
+#[tokio::test]
+async fn pages_of_runs_and_of_steps_stay_within_what_lambda_can_return() {
+    let lab = Lab::new();
+    let (_dev, api) = lab.dev(&[]).await;
+    let large = NOTES.replace("last: null", "last: '{{ \"x\" * 900000 }}'").replace(
+        "note: { actions: [",
+        "note: { actions: [emit: { type: big, text: '{{ \"x\" * 900000 }}' }, ",
+    );
+    api.push("notes", &large).await.expect(200);
+    let run = api.start("notes", json!({})).await;
+    for visit in 1..=8 {
+        api.start("notes", json!({})).await;
+        note(&api, &run, visit, "x").await.expect(200);
+    }
+    for path in ["/v1/runs".to_owned(), format!("/v1/runs/{run}/history")] {
+        let (mut next, mut count) = (String::new(), 0);
+        loop {
+            let page = api.get(&format!("{path}{next}")).await.expect(200);
+            assert!(page.to_string().len() < 4 << 20, "{path}");
+            count += page["items"].as_array().unwrap().len();
+            let Some(after) = page["next"].as_str() else { break };
+            next = format!("?after={after}");
+        }
+        assert_eq!(count, 9, "{path}");
+    }
+}

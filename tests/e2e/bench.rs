@@ -1,4 +1,4 @@
-//! Benchmarks of the spine. They print figures, and hold no time to any bound.
+//! Benchmarks of steps, commands, listings and sandboxes. They print figures, and hold no time to any bound.
 
 use std::time::Instant;
 
@@ -90,15 +90,28 @@ async fn commands_and_a_held_pick() {
         );
     }
     // The refused pick between keeps the agent from seeming to repeat itself.
-    lab.write("app/picks", r#"for n in $(seq 21); do
-        sprag pick finish >/dev/null; sleep 0.1
-        began=${EPOCHREALTIME/./}; sprag pick run_tests >/dev/null; echo $((${EPOCHREALTIME/./} - began))
-        done | sort -n | sed -n 11p"#);
+    lab.write("app/picks", r#"coproc sprag menu
+        call() { echo "{\"jsonrpc\":\"2.0\",\"id\":$((++id)),\"method\":\"$1\",\"params\":$2}" >&${COPROC[1]}; read -r said <&${COPROC[0]}; }
+        call initialize '{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}'
+        echo '{"jsonrpc":"2.0","method":"notifications/initialized"}' >&${COPROC[1]}
+        by_tool() { call tools/call '{"name":"run_tests"}'; [[ $said == *'"isError":false'* ]]; }
+        by_command() { sprag pick run_tests >/dev/null; }
+        for way in by_tool by_command; do
+          times=
+          for n in $(seq 21); do
+            sprag pick finish >/dev/null; sleep 0.2
+            began=${EPOCHREALTIME/./}; $way || exit; times+=" $((${EPOCHREALTIME/./} - began))"
+          done
+          printf '%s\n' $times | sort -n | sed -n 11p
+        done"#);
     ["add .", "commit -qm Picks"].iter().for_each(|arguments| drop(git(&lab.repo, arguments)));
     let script = r#"sprag pick finish -d summary="$(bash picks)""#;
     let gate = lab.gate(&lab.task(script, &["-p", "test=[\"true\"]"]).await, "review").await;
-    let microseconds: f64 = gate["show"]["summary"].as_str().unwrap().parse().unwrap();
-    figure("pick to answer, for a command that does nothing", microseconds / 1000.0, "ms");
+    let mut microseconds = gate["show"]["summary"].as_str().unwrap().lines();
+    for way in ["an MCP tool", "sprag pick"] {
+        let time = microseconds.next().unwrap().parse::<f64>().unwrap() / 1000.0;
+        figure(&format!("pick to answer by {way}, for a command that does nothing"), time, "ms");
+    }
 }
 
 #[tokio::test]
@@ -148,8 +161,8 @@ async fn when(api: &Api, run: &str, seq: u64, kind: &str) -> (u64, Time) {
 }
 
 #[tokio::test]
-#[ignore = "a benchmark; run tests/bench/run"]
-async fn on_a_cluster_a_sandbox_starts_about_as_fast_as_a_bare_pod() {
+#[ignore = "a benchmark; run tests/bench/run cluster"]
+async fn on_a_cluster_a_sandbox_beside_a_bare_pod() {
     let cluster = Cluster::new([]).await;
     let server = sprag_client::local::find(&cluster.data).unwrap();
     let (api, mut seconds) = (Api::new(server.url, server.token), [const { Vec::new() }; 4]);

@@ -6,7 +6,7 @@ use crate::{
     console::Console,
     support::{
         Lab, git,
-        model::{Line, Model},
+        model::{Line, Model, finish, shell},
     },
 };
 
@@ -34,9 +34,6 @@ async fn push(lab: &Lab, name: &str, params: &[&str]) {
 #[tokio::test]
 #[ignore = "needs Chromium and opencode; run .ci/run browser"]
 async fn a_reviewer_takes_a_task_from_its_form_to_its_push_and_markup_stays_text() {
-    let shell =
-        |command: &str| Line::Call("bash", json!({ "command": command, "description": "A step" }));
-    let finish = |summary: &str| Line::Call("sprag_finish", json!({ "summary": summary }));
     let script = [
         shell("cat greet.sh"),
         Line::Call("sprag_ask", json!({ "question": "Should an empty name greet the **world**?" })),

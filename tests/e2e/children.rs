@@ -1,4 +1,4 @@
-//! Child runs, pools and schedules.
+//! Child runs and pools.
 
 use serde_json::{Value, json};
 

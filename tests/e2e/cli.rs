@@ -165,31 +165,17 @@ async fn dev_takes_over_from_a_background_server_and_is_reached_by_url_and_token
 async fn run_checks_for_the_agent_its_key_and_the_repository_and_prints_the_mend() {
     let mut lab = Lab::new();
     let run = async |lab: &Lab, repos: &str, model: &str| {
-        lab.sprag(&[
-            "run",
-            "task",
-            "--detach",
-            "-p",
-            "runner=opencode",
-            "-p",
-            repos,
-            "-p",
-            model,
-            "-i",
-            "prompt=Go.",
-        ])
-        .await
+        lab.start_task("task", "opencode", &["-p", repos, "-p", model]).await
     };
     lab.sprag(&["run", "task", "-i", "prompt=Go."])
         .await
         .fails("the param `model` is open; give it with `-p model=VALUE`");
-    let bin = lab.write("bin/keep", "").parent().unwrap().to_owned();
-    std::os::unix::fs::symlink(which::which("git").unwrap(), bin.join("git")).unwrap();
+    let bin = lab.install("git", "git");
     lab.set("PATH", bin.display());
     run(&lab, "repos=app", "model=anthropic/m")
         .await
         .fails("`opencode` is not on PATH; run: npm install --global opencode-ai");
-    std::os::unix::fs::symlink(which::which("true").unwrap(), bin.join("opencode")).unwrap();
+    lab.install("opencode", "true");
     run(&lab, "repos=app", "model=anthropic/m")
         .await
         .fails("there is no key for anthropic; run: export ANTHROPIC_API_KEY=...");
@@ -197,4 +183,84 @@ async fn run_checks_for_the_agent_its_key_and_the_repository_and_prints_the_mend
     run(&lab, "repos=pap", "model=anthropic/m").await.fails("there is no repository at");
     assert_eq!(lab.sprag(&["runs", "--json"]).await.json()["items"], json!([]));
     lab.sprag(&["pick", "finish"]).await.fails("only an agent can pick");
+}
+
+#[tokio::test]
+async fn a_runner_that_is_missing_or_cannot_use_its_model_or_key_is_refused_with_the_mend() {
+    let mut lab = Lab::new();
+    lab.install("git", "git");
+    let bin = lab.install("claude-agent-acp", "true");
+    lab.set("PATH", bin.display());
+    lab.set("ANTHROPIC_API_KEY", "sk-ant-oat01-dummy");
+    for (runner, model, words) in [
+        ("runner=codex", "model=openai/m", "npm install --global @agentclientprotocol/codex-acp@"),
+        ("runner=claude", "model=openai/m", "the runner `claude` cannot speak to openai"),
+        ("runner=claude", "model=anthropic/m", "holds a Claude subscription's token"),
+    ] {
+        let run = ["run", "task", "-p", "repos=app", "-p", runner, "-p", model, "-i", "prompt=Go."];
+        lab.sprag(&run).await.fails(words);
+    }
+}
+
+#[tokio::test]
+async fn completions_offer_the_commands_and_every_example_in_the_help_parses() {
+    let lab = Lab::new();
+    lab.write("sprag.bash", &lab.sprag(&["completions", "bash"]).await.ok());
+    let complete = r#". ./sprag.bash; COMP_WORDS=(sprag wa); COMP_CWORD=1; _sprag sprag wa sprag; echo "${COMPREPLY[*]}""#;
+    assert_eq!(
+        Printed::of(lab.program("bash").args(["-c", complete]).spawn().unwrap()).await.ok(),
+        "watch"
+    );
+    assert!(!lab.data.exists());
+
+    for command in
+        ["run", "watch", "logs", "steer", "answer", "status", "runs", "diff", "check", "push"]
+    {
+        let help = lab.sprag(&[command, "--help"]).await.ok();
+        for example in help.split_once("Examples:\n").expect(command).1.lines() {
+            let line = example.split(['|', '>']).next().unwrap().replacen(
+                "sprag",
+                crate::support::SPRAG,
+                1,
+            );
+            // With a URL and no token, a command that parses stops before it does anything.
+            let mut shell = lab.program("sh");
+            let printed = Printed::of(
+                shell.env("SPRAG_URL", "http://127.0.0.1").args(["-c", &line]).spawn().unwrap(),
+            )
+            .await;
+            assert_eq!(printed.code, Some(1), "{example}: {}", printed.err);
+        }
+    }
+    says(lab.sprag(&["--help"]).await.ok(), "Examples:\n  sprag demo");
+}
+
+#[tokio::test]
+async fn history_prints_a_very_long_line() {
+    let lab = Lab::new();
+    lab.write(
+        "a.yaml",
+        "name: a\nentry: [emit: { type: note, text: '{{ \"x\" * 70000 }}' }]\ngate: {}",
+    );
+    let run = lab.sprag(&["run", "a.yaml", "--detach"]).await.ok();
+    says(lab.sprag(&["history", &run]).await.ok(), &"x".repeat(70_000));
+    lab.sprag(&["resume", &run, "--limit", "dollars="]).await.fails("bad --limit");
+}
+
+#[tokio::test]
+async fn a_server_in_the_background_obeys_the_deployment_file_that_is_named() {
+    let mut lab = Lab::new();
+    lab.set("SPRAG_SECRET_KEY", "hidden");
+    let server = lab.server().await;
+    lab.write(
+        "a.yaml",
+        &format!(
+            "name: a\nhttp: {{ url: '{}', headers: {{ key: {{ secret: KEY }} }} }}",
+            server.uri()
+        ),
+    );
+    lab.write("own.yaml", "secrets: { KEY: ['https://example.invalid/'] }");
+    lab.sprag(&["run", "a.yaml", "--config", "own.yaml"]).await.fails("KEY");
+    assert!(server.received_requests().await.unwrap().is_empty());
+    lab.sprag(&["run", "a.yaml"]).await.ok();
 }

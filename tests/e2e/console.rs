@@ -45,12 +45,8 @@ impl Page {
 
 impl Console {
     pub async fn start(lab: &Lab) -> Self {
-        Self::of(lab, SPRAG).await
-    }
-
-    async fn of(lab: &Lab, program: &str) -> Self {
         let log = lab.root.join("dev.log");
-        let mut command = lab.program(program);
+        let mut command = lab.program(SPRAG);
         command.args(["dev", "--port", "0"]).stderr(std::fs::File::create(&log).unwrap());
         let server = command.spawn().unwrap();
         let link = eventually("the link", async || {
@@ -59,7 +55,7 @@ impl Console {
         });
         let link = link.await;
         let found = sprag_client::local::find(&lab.data).unwrap();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let client = crate::support::direct();
         let client = client.redirect(Policy::none()).build().unwrap();
         Self { api: Api::new(found.url, found.token), link, client, _server: server }
     }

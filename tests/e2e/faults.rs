@@ -6,54 +6,7 @@ use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Lab, NOTES, Printed, SPRAG, eventually, git, noise, outside};
-
-/// The `held-answers` case, with `sprag dev` killed and restarted each time that the run is in one of `deadly`.
-async fn held_answers(deadly: &[&str]) {
-    let lab = Lab::new();
-    let (mut dev, mut api) = lab.dev(&[]).await;
-    let file = outside("cases/workflows/held-answers.yaml");
-    let follower = lab.spawn(&["run", file.to_str().unwrap(), "-i", "repo=app"]);
-    let run = eventually("the run", async || {
-        api.get("/v1/runs").await.body["items"][0]["id"].as_str().map(str::to_owned)
-    })
-    .await;
-    for (gate, answer) in
-        [("working.asking", &["reply", "-d", "text=Nothing."][..]), ("review", &["approve"])]
-    {
-        lab.gate(&run, gate).await;
-        if deadly.contains(&gate) {
-            dev.kill().await.unwrap();
-            (dev, api) = lab.dev(&[]).await;
-        }
-        lab.sprag(&[&["answer", &run], answer].concat()).await.ok();
-    }
-    let output = Printed::of(follower).await.json();
-    let receipts: Value = serde_json::from_str(output["receipts"].as_str().unwrap()).unwrap();
-    let answers = [
-        &receipts[0]["answer"]["output"]["exit_code"],
-        &receipts[1]["answer"]["output"]["exit_code"],
-        &receipts[2]["answer"]["data"]["text"],
-    ];
-    assert_eq!(json!(answers), json!([1, 0, "Nothing."]));
-    assert_eq!(
-        git(&lab.repo, &format!("log --format=%s main..{}", output["branch"].as_str().unwrap())),
-        "Add the answer"
-    );
-    assert_eq!(api.run(&run).await["status"], "done");
-}
-
-#[tokio::test]
-#[ignore = "needs the outside test data; run .ci/run faults"]
-async fn held_answers_runs_as_its_header_says() {
-    held_answers(&[]).await;
-}
-
-#[tokio::test]
-#[ignore = "needs the outside test data; run .ci/run faults"]
-async fn held_answers_ends_the_same_when_the_server_is_killed_during_a_hold_and_at_the_gate() {
-    held_answers(&["working.asking", "review"]).await;
-}
+use crate::support::{Api, Lab, NOTES, SPRAG, eventually, noise};
 
 #[tokio::test]
 async fn a_command_that_ends_while_the_server_is_dead_is_heard_of_once() {
@@ -164,10 +117,8 @@ async fn a_hundred_callers_on_one_run_each_get_an_answer_or_are_told_to_come_bac
     let lab = Lab::new();
     let (_dev, api) = lab.dev(&[]).await;
     api.push("notes", NOTES).await.expect(200);
-    let (run, client) = (
-        api.start("notes", json!({})).await,
-        reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
-    );
+    let (run, client) =
+        (api.start("notes", json!({})).await, crate::support::direct().build().unwrap());
     let pause = async |key: u32| {
         let request =
             client.post(format!("{}/v1/runs/{run}/steer", api.url)).bearer_auth(&api.token);

@@ -232,6 +232,17 @@ async fn outsiders_quotes_and_stale_approvals_move_nothing_and_each_is_told_why(
 }
 
 #[tokio::test]
+async fn a_command_reaches_its_run_though_another_workflow_starts_on_every_comment() {
+    let site = Site::with_agent(Post::Orderly, AGENT).await;
+    site.labelled().await;
+    let echo = "name: echo\ntriggers: [{ github: issue_comment.created, subject: false }]\nstates: { end: { type: final } }";
+    site.api.push("echo", echo).await.expect(200);
+    site.github.comment(MAINTAINER, 1, "/sprag cancel");
+    site.status(&["cancelled"]).await;
+    assert!(site.runs().await.iter().any(|run| run["workflow"] == "echo"));
+}
+
+#[tokio::test]
 async fn a_comment_steers_the_agent_and_closing_the_issue_ends_the_run() {
     let site = Site::with_agent(Post::Orderly, "sleep 600").await;
     site.github.open_issue("mallory", "Slow", "");
@@ -349,7 +360,7 @@ async fn backlog_works_through_a_label() {
 }
 
 async fn post(site: &Site, id: &str, event: &str, secret: &str, body: String) -> u16 {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let client = crate::support::direct().build().unwrap();
     let request = client
         .post(format!("{}/v1/github", site.api.url))
         .header("x-github-event", event)

@@ -7,7 +7,7 @@ use crate::support::{
     cluster::Cluster,
     eventually, git,
     hosts::{GIT_PASSWORD, REGISTRY_TOKEN},
-    model::{KEY, Line},
+    model::{KEY, Line, finish, shell},
     says,
 };
 
@@ -35,9 +35,6 @@ async fn invoke(cluster: &Cluster, workspace: Value, invocation: Value) -> Strin
 #[tokio::test]
 #[ignore = "needs a cluster; run .ci/run kubernetes"]
 async fn opencode_completes_task_in_pods_that_hold_no_credential_and_sleep_at_the_gate() {
-    let shell =
-        |command: &str| Line::Call("bash", json!({ "command": command, "description": "A step" }));
-    let finish = |summary: &str| Line::Call("sprag_finish", json!({ "summary": summary }));
     let cluster = Cluster::new([
         shell("tool > answer.txt && git add . && git commit -qm Answer; git fetch && git push origin HEAD:main"),
         Line::Call("sprag_ask", json!({ "question": "Seen enough?" })),
@@ -56,20 +53,8 @@ async fn opencode_completes_task_in_pods_that_hold_no_credential_and_sleep_at_th
         &include_str!("../../workflows/task.yaml")
             .replace("\nworkspace:\n", &format!("\n{workspace}")),
     );
-    let arguments = [
-        "run",
-        "task.yaml",
-        "--detach",
-        "-p",
-        &cluster.repos(),
-        "-p",
-        "runner=opencode",
-        "-p",
-        "model=scripted/m",
-        "-i",
-        "prompt=Answer.",
-    ];
-    let run = cluster.sprag(&arguments).await.ok();
+    let more = ["-p", &cluster.repos(), "-p", "model=scripted/m", "-i", "prompt=Answer."];
+    let run = cluster.start_task("task.yaml", "opencode", &more).await.ok();
     cluster.gate(&run, "working.asking").await;
 
     // A shell keeps the pod awake while it is searched from outside, with no Landlock in the way.
@@ -155,28 +140,13 @@ async fn eviction_in_mid_turn_and_in_mid_hold_loses_nothing() {
     let script = r#"if [ ! -e draft ]; then git commit -q --allow-empty -m Unpushed; echo first > draft; sleep 600
         elif [ ! -e notes ]; then echo second > notes; sprag pick ask -d question=Well?; sleep 600
         else sprag pick finish -d summary="$(cat)"; fi"#;
-    let runner = format!("runner={}", json!({ "command": ["sh", "-ec", script] }));
+    let runner = json!({ "command": ["sh", "-ec", script] }).to_string();
     cluster.write(
         "task.yaml",
         &include_str!("../../workflows/task.yaml")
             .replace("\nworkspace:\n", "\nworkspace:\n  idle: 1h\n"),
     );
-    let run = cluster
-        .sprag(&[
-            "run",
-            "task.yaml",
-            "--detach",
-            "-p",
-            &cluster.repos(),
-            "-p",
-            &runner,
-            "-p",
-            "model=none",
-            "-i",
-            "prompt=Go.",
-        ])
-        .await
-        .ok();
+    let run = cluster.start_task("task.yaml", &runner, &["-p", &cluster.repos()]).await.ok();
     let pod = cluster.pod(&run).await;
     let drafted = ["exec", &pod, "-c", "work", "--", "sh", "-c", "test -s /work/*/repos/app/draft"];
     eventually("the draft", async || {

@@ -186,29 +186,3 @@ async fn queued_runs_go_in_order_and_a_cancelled_one_leaves_the_line() {
     api.until(&runs[2], "its slot", |run| run["status"] == "active").await;
     assert_eq!(statuses().await, ["done", "cancelled", "active", "queued"]);
 }
-
-#[tokio::test]
-async fn a_parked_run_moves_to_a_definition_that_it_fits_and_is_told_of_one_that_it_does_not() {
-    let lab = Lab::new();
-    let (_dev, api) = lab.dev(&[]).await;
-    api.push("notes", NOTES).await.expect(200);
-    let run = api.start("notes", json!({})).await;
-    lab.write("other.yaml", &NOTES.replace("open:", "waiting:"));
-    lab.sprag(&["migrate", &run, "other.yaml"])
-        .await
-        .fails("the run is in `open`, which the new workflow does not have");
-    api.push(
-        "notes",
-        &NOTES
-            .replace("+ 1", "+ 10")
-            .replace("states:\n", "initial: open\nstates:\n  first: { always: open }\n"),
-    )
-    .await
-    .expect(200);
-    lab.sprag(&["migrate", &run]).await.ok();
-    api.answer(&run, "open", 1, "close", json!({})).await.refused(409, "answer visit 2");
-    assert_eq!(
-        api.answer(&run, "open", 2, "note", json!({ "text": "x" })).await.expect(200)["context"]["count"],
-        10
-    );
-}

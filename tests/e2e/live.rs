@@ -9,14 +9,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sprag_client::live::{Cursor, Socket};
-use sprag_protocol::{
-    SandboxId, WorkspaceId,
-    transcript::{
-        Body, Event, MAX_EVENT,
-        live::{Frame, Request, Ticket},
-    },
+use sprag_protocol::transcript::{
+    Body, Event, MAX_EVENT,
+    live::{Frame, Request, Ticket},
 };
-use sprag_service::Tokens;
 
 use crate::support::{Api, Lab, NOTES, PATIENCE, eventually, says};
 
@@ -88,10 +84,7 @@ async fn until<T>(socket: &mut Socket, mut wanted: impl FnMut(Frame) -> Option<T
 async fn quiet_run(lab: &Lab, api: &Api, generation: u32) -> (String, Api) {
     let run = start_command(lab, "sleep 600").await;
     eventually("the first event", async || transcript(api, &run).await.first().map(drop)).await;
-    let workspace = WorkspaceId(api.run(&run).await["workspaces"][0]["id"].as_u64().unwrap());
-    let key = std::fs::read_to_string(lab.data.join("store/signing-key")).unwrap();
-    let token = Tokens::new("", &key)
-        .for_sandbox(run.parse().unwrap(), SandboxId { workspace, generation });
+    let token = lab.sandbox_token(api, &run, generation).await;
     (run, api.with_token(&token))
 }
 

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, real sandboxes and real git, on loopback.
 //!
-//! A module named after one of `.ci/run`'s suites holds the tests that need more than Rust and git.
+//! Those that need more are ignored. `.ci/run SUITE` runs the ignored tests in the module SUITE, and
+//! those named `SUITE_...`.
 
 mod access;
 mod agents;
@@ -17,11 +18,13 @@ mod console;
 mod faults;
 mod fuzz;
 mod github;
+mod interactive;
 mod kubernetes;
 mod kubernetes_api;
 mod lambda;
 mod limits;
 mod live;
+mod migration;
 mod outbound;
 mod sandbox;
 mod simulation;

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::{Lab, Printed, eventually, git, says};
+use crate::support::{Lab, Printed, eventually, git, is_running, marker, says};
 
 /// Runs a workflow whose root is one invocation in a workspace, and returns how it ended.
 async fn invoke(lab: &Lab, invocation: &str) -> Value {
@@ -19,16 +19,6 @@ async fn invoke(lab: &Lab, invocation: &str) -> Value {
 
 fn checkout(run: &Value) -> std::path::PathBuf {
     Path::new(run["workspaces"][0]["path"].as_str().unwrap()).join("app")
-}
-
-/// Whether any process has `marker` among its arguments.
-fn is_running(marker: &str) -> bool {
-    let listed = std::process::Command::new("ps").args(["-A", "-o", "args="]).output().unwrap();
-    String::from_utf8_lossy(&listed.stdout).lines().any(|line| line == format!("sleep {marker}"))
-}
-
-fn marker() -> String {
-    format!("600.{}", uuid::Uuid::new_v4().as_u128() % 1_000_000_000)
 }
 
 #[tokio::test]
@@ -218,4 +208,26 @@ async fn a_diff_that_is_too_long_says_so_first() {
     let diff = lab.sprag(&["diff", &run]).await.ok();
     assert!(diff.starts_with("THIS DIFF IS CUT SHORT.") && diff.len() > 1 << 20);
     says(&diff[..1000], "big.txt | 900000 +++");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_later_command_has_its_own_folder_variables_and_confinement() {
+    let lab = Lab::new();
+    let secret = lab.write("secret", "hidden");
+    let look = format!("echo $N ${{PWD##*/}}; touch $TMPDIR/x; cat; cat {}", secret.display());
+    let steps = json!([
+        { "name": "a", "command": { "shell": "mkdir sub; sleep 1", "env": { "N": "one" } } },
+        { "name": "b", "command": { "shell": look, "env": { "N": "two" }, "cwd": "sub" }, "optional": true },
+        { "name": "c", "command": ["echo", "{{ 'x' * 140000 }}"], "optional": true },
+    ]);
+    let output = ["{{ steps.b.output.tail }}", "{{ steps.c.output.reason }}"];
+    lab.write(
+        "a.json",
+        &json!({ "name": "a", "workspace": { "repos": "app" }, "steps": steps, "output": output })
+            .to_string(),
+    );
+    let output = lab.sprag(&["run", "a.json"]).await.json();
+    assert_eq!(output[0], format!("two sub\ncat: {}: Permission denied\n", secret.display()));
+    says(&output[1], "more than 130000 bytes");
 }

@@ -1,4 +1,5 @@
 //! The table of sizes in docs/limits.md, against a server with little memory and processor time.
+#![cfg(target_os = "linux")]
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};

@@ -1,5 +1,7 @@
 //! What the service asks of the store, counted at the SDK, with a clock that the test moves.
 
+mod deliveries;
+
 use std::sync::{Arc, Mutex};
 
 use aws_sdk_dynamodb::{
@@ -17,10 +19,10 @@ use sprag_protocol::{
     api::{self, Bundle, Status},
 };
 use sprag_run::{Input, Known, step};
-use sprag_service::{Parts, Service, Tokens};
+use sprag_service::{Parts, Person, Service, Tokens};
 use sprag_store::{Listing, Store};
 
-use crate::support::{NOTES, figure, noise, says};
+use crate::support::{NOTES, noise, says};
 
 /// Each call: `get`, `other`, or `put` with its sort key's kind and its body's size.
 #[derive(Clone, Debug, Default)]
@@ -143,6 +145,23 @@ async fn a_remembered_run_saves_the_read_and_never_decides_a_refusal() {
 }
 
 #[tokio::test]
+async fn a_page_that_is_written_ahead_is_written_once_and_hides_no_step() {
+    let bench = Bench::new().await;
+    let warm = bench.service(true);
+    let run = start(&warm, NOTES, json!({})).await;
+    for visit in 1..=60 {
+        let seq = note(&warm, run, visit, noise(96)).await.unwrap().seq;
+        let entries = warm.look(run).await.unwrap().entries(0, 99).await.unwrap();
+        assert!(entries.iter().map(|entry| entry.seq).eq(1..=seq));
+        note(&warm, run, 1, "another".into()).await.unwrap_err();
+    }
+    let pages = bench.calls().iter().filter(|(call, _)| call == "put page").count();
+    let store = Store::new(bench.client.clone(), TABLE);
+    assert_eq!(store.pages(run, sprag_store::Order::From(1), 99).await.unwrap().len(), pages);
+    assert!(pages > 1);
+}
+
+#[tokio::test]
 async fn stored_history_replays_to_the_same_digests() {
     let bench = Bench::new().await;
     let large = noise(900_000);
@@ -225,7 +244,11 @@ async fn a_schedule_starts_one_run_at_its_time_and_none_while_that_is_live() {
     let hourly = format!("{NOTES}triggers: [cron: '0 * * * *']");
     service.push(&Bundle::of("notes.yaml", &hourly), Some("notes")).await.unwrap();
     let runs = async || {
-        service.list(Listing::Runs { workflow: None, status: None }, None, 9).await.unwrap().items
+        service
+            .list(&Person::admin(), Listing::Runs { workflow: None, status: None }, None, 9)
+            .await
+            .unwrap()
+            .items
     };
     for (hours, count) in [(0, 0), (3, 1), (1, 1)] {
         bench.sweep_after(hours * 3600).await;
@@ -239,82 +262,6 @@ async fn a_schedule_starts_one_run_at_its_time_and_none_while_that_is_live() {
     assert_eq!(runs().await.len(), 2);
     service.push(&Bundle::of("notes.yaml", NOTES), Some("notes")).await.unwrap();
     assert_eq!([bench.sweep_after(3600).await, bench.sweep_after(3600).await], [1, 0]);
-}
-
-/// The calls that closing an issue takes among so many live runs, and its median time.
-async fn closing_among(runs: u64) -> (Vec<String>, f64) {
-    let (bench, github) = (Bench::new().await, fake_github::FakeGitHub::start().await);
-    let pem = github.pem().to_string();
-    let secret = move |name: String| {
-        let secret = if name == "SPRAG_GITHUB_KEY" { pem.clone() } else { "secret".to_owned() };
-        Box::pin(std::future::ready(Ok(Some(secret)))) as futures::future::BoxFuture<_>
-    };
-    let settings = json!({ "github": { "app_id": fake_github::APP_ID, "api_url": github.api_url(), "bots": ["bot[bot]"] } });
-    let service = Service::new(Parts {
-        settings: Arc::new(serde_json::from_value(settings).unwrap()),
-        secrets: sprag_service::Secrets::Remote(Box::new(secret)),
-        ..Parts::new(Store::new(bench.client.clone(), TABLE), Tokens::new("admin", "key"))
-    });
-    service
-        .push(
-            &Bundle::of("notes.yaml", &format!("{NOTES}triggers: [github: issues.opened]")),
-            Some("notes"),
-        )
-        .await
-        .unwrap();
-    let deliver = async |action: &str, number: u64| {
-        let payload = json!({ "action": action, "issue": { "number": number }, "repository": { "full_name": "a/b" }, "sender": { "login": "bot[bot]" } });
-        let (id, body) = (format!("{action}{number}"), payload.to_string());
-        service
-            .receive_delivery(
-                &id,
-                "issues",
-                Some(&sprag_github::webhook::sign("secret", body.as_bytes())),
-                body.as_bytes(),
-            )
-            .await
-            .unwrap();
-        assert!(
-            service
-                .wake(sprag_store::Due::Record(format!("inbox#{id}"), "delivery".into()), false)
-                .await
-        );
-    };
-    for number in 1..=runs {
-        deliver("opened", number).await;
-    }
-    let (mut number, mut calls) = (0, Vec::new());
-    let took = crate::support::median_ms(9, async || {
-        number += 1;
-        bench.calls();
-        deliver("closed", number).await;
-        calls = bench.calls();
-    })
-    .await;
-    let cancelled = Listing::Runs { workflow: None, status: Some("cancelled".into()) };
-    let mut page = service.list(cancelled.clone(), None, 99).await.unwrap();
-    let mut found = page.items.len();
-    while let Some(after) = page.next {
-        page = service.list(cancelled.clone(), Some(&after), 99).await.unwrap();
-        found += page.items.len();
-    }
-    assert_eq!(found, 9);
-    (calls.into_iter().map(|(call, _)| call).collect(), took)
-}
-
-#[tokio::test]
-async fn a_delivery_takes_the_same_calls_however_many_runs_are_live() {
-    assert_eq!(closing_among(10).await.0, closing_among(60).await.0);
-}
-
-#[tokio::test]
-#[ignore = "a benchmark; run tests/bench/run"]
-async fn bench_a_delivery_among_ten_thousand_runs() {
-    let (few, many) = (closing_among(10).await, closing_among(10_000).await);
-    assert_eq!(few.0, many.0);
-    figure("calls for a delivery", many.0.len() as f64, "calls");
-    figure("a delivery among 10 runs", few.1, "ms");
-    figure("a delivery among 10,000 runs", many.1, "ms");
 }
 
 #[tokio::test]
@@ -348,8 +295,11 @@ async fn a_damaged_run_or_one_from_a_newer_release_is_named_left_as_it_is_and_ho
         runs.push((run, read, item));
     }
     assert_eq!(bench.sweep_after(3600).await, 3);
-    let listed =
-        service.list(Listing::Runs { workflow: None, status: None }, None, 9).await.unwrap().items;
+    let listed = service
+        .list(&Person::admin(), Listing::Runs { workflow: None, status: None }, None, 9)
+        .await
+        .unwrap()
+        .items;
     let view = |index: usize| &listed.iter().find(|(run, _)| run.id == runs[index].0).unwrap().0;
     assert_eq!(view(0).status, Status::Done);
     for (index, why) in [(1, "format 99 by a newer sprag"), (2, "damaged")] {

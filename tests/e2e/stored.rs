@@ -194,7 +194,8 @@ async fn finish(archive: &Path) {
 
 #[tokio::test]
 async fn every_stored_folder_opens_and_each_of_its_runs_finishes() {
-    let lock = fs::File::create(format!("/tmp/{FOLDER}.lock")).unwrap();
+    let path = format!("/tmp/{FOLDER}.lock");
+    let lock = fs::File::open(&path).or_else(|_| fs::File::create(&path)).unwrap();
     lock.lock().unwrap();
     for format in 1..=sprag_store::FORMAT {
         let archive = Path::new(ARCHIVES).join(format!("format-{format}.tar.gz"));

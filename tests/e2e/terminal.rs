@@ -75,8 +75,7 @@ impl Drop for Screen<'_> {
 #[ignore = "needs tmux; run .ci/run terminal"]
 async fn run_offers_the_current_repository_and_an_agent_and_never_a_model() {
     let mut lab = Lab::new();
-    let bin = lab.write("bin/keep", "").parent().unwrap().to_owned();
-    std::os::unix::fs::symlink(which::which("true").unwrap(), bin.join("opencode")).unwrap();
+    let bin = lab.install("opencode", "true");
     lab.set("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
     let screen = Screen::open(&lab, &format!("cd app; {SPRAG} run task")).await;
     screen.answer(&format!("repos [{}]:", lab.repo.display()), "").await;

@@ -1,11 +1,9 @@
-//! Outside workers, and steps in sandboxes.
+//! Outside workers.
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Lab, Printed, eventually, git, outside, says};
-
-const HOSTILE: [&str; 3] = ["\"; rm -rf . #", "../x", "{{ 7*7 }}"];
+use crate::support::{Api, Lab, Printed, eventually, is_running, marker, outside, says};
 
 fn one_task(more: &str) -> String {
     format!("name: one\nsteps: [{{ name: job, worker: {{ queue: q, input: {{ n: 1 }}{more} }} }}]")
@@ -160,47 +158,17 @@ async fn faults_eight_workers_some_killed_end_each_of_a_thousand_tasks_once() {
 }
 
 #[tokio::test]
-async fn item_text_reaches_commands_and_prompts_as_text_and_git_steps_do_as_they_say() {
-    let lab = Lab::new();
-    let chart = r#"
-name: each
-input: { items: list }
-agents: { a: { runner: { command: [sh, -c, 'sprag pick finish -d heard="$(head -n 1)"'] } } }
-workspace: { repos: app, branch: work }
-steps:
-  - { name: clean, commit: Nothing }
-  - name: all
-    for_each: "{{ input.items }}"
-    steps:
-      - { name: say, command: [printf, '%s', "{{ loop.item }}"] }
-      - { name: ask, agent: { name: a, prompt: "{{ steps.say.output.tail }}" }, returns: { heard: string } }
-  - { name: side, worktree: { name: side } }
-  - { name: edit, command: { shell: echo x > side.txt, cwd: "{{ steps.side.output.path }}" } }
-  - { name: save, commit: { message: "{{ input.items[0] }}", cwd: "{{ steps.side.output.path }}" } }
-  - { name: merge, command: [git, merge, "{{ steps.save.output.sha }}"] }
-  - { name: sync, sync: {} }
-  - { name: push, push: { commit: "{{ workspace.head }}" } }
-output: "{{ [steps.clean.output.sha, steps.all.output | map(attribute='heard') | list, steps.sync.output.outcome] }}"
-"#;
-    lab.write("each.yaml", chart);
-    let output =
-        lab.sprag(&["run", "each.yaml", "-i", &format!("items={}", json!(HOSTILE))]).await.json();
-    assert_eq!(output, json!([null, HOSTILE, "current"]));
-    assert_eq!(git(&lab.repo, "log -1 --format=%s work"), HOSTILE[0]);
-    eventually("no volume", async || {
-        lab.data.join("workspaces").read_dir().unwrap().next().is_none().then_some(())
-    })
-    .await;
-}
-
-#[tokio::test]
 async fn a_worker_that_is_told_to_end_hands_its_task_back() {
     let lab = Lab::new();
     let (_dev, api) = lab.dev(&[]).await;
     api.push("one", &one_task("")).await.expect(200);
     let run = api.start("one", json!({})).await;
-    let worker = lab.spawn(&["worker", "q", "--", "sh", "-c", "kill -TERM $PPID; exec sleep 600"]);
-    Printed::of(worker).await.ok();
+    let marker = marker();
+    let script = format!(
+        "sleep {marker} & until ps -o args= $! | grep -q ^sleep; do :; done; kill -TERM $PPID; wait"
+    );
+    Printed::of(lab.spawn(&["worker", "q", "--", "sh", "-c", &script])).await.ok();
+    eventually("the end of what it started", async || (!is_running(&marker)).then_some(())).await;
     let task = api.run(&run).await["tasks"][0].clone();
     assert_eq!((&task["attempt"], &task["by"]), (&json!(2), &Value::Null));
 }

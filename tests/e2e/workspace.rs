@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
-    Lab,
+    Lab, eventually, git,
     hosts::{self, REGISTRY_TOKEN},
     says,
 };
@@ -57,4 +57,40 @@ async fn a_shell_is_confined_and_what_it_commits_comes_up_for_review() {
     lab.until(&run, "a new visit", |run| run["gates"][0]["visit"] != before["visit"]).await;
     says(lab.sprag(&["diff", &run]).await.ok(), "+more");
     lab.sprag(&["attach", &run, "--", "nothing"]).await.fails("`nothing` is not on PATH");
+}
+
+const HOSTILE: [&str; 3] = ["\"; rm -rf . #", "../x", "{{ 7*7 }}"];
+
+#[tokio::test]
+async fn item_text_reaches_commands_and_prompts_as_text_and_git_steps_do_as_they_say() {
+    let lab = Lab::new();
+    let chart = r#"
+name: each
+input: { items: list }
+agents: { a: { runner: { command: [sh, -c, 'sprag pick finish -d heard="$(head -n 1)"'] } } }
+workspace: { repos: app, branch: work }
+steps:
+  - { name: clean, commit: Nothing }
+  - name: all
+    for_each: "{{ input.items }}"
+    steps:
+      - { name: say, command: [printf, '%s', "{{ loop.item }}"] }
+      - { name: ask, agent: { name: a, prompt: "{{ steps.say.output.tail }}" }, returns: { heard: string } }
+  - { name: side, worktree: { name: side } }
+  - { name: edit, command: { shell: echo x > side.txt, cwd: "{{ steps.side.output.path }}" } }
+  - { name: save, commit: { message: "{{ input.items[0] }}", cwd: "{{ steps.side.output.path }}" } }
+  - { name: merge, command: [git, merge, "{{ steps.save.output.sha }}"] }
+  - { name: sync, sync: {} }
+  - { name: push, push: { commit: "{{ workspace.head }}" } }
+output: "{{ [steps.clean.output.sha, steps.all.output | map(attribute='heard') | list, steps.sync.output.outcome] }}"
+"#;
+    lab.write("each.yaml", chart);
+    let output =
+        lab.sprag(&["run", "each.yaml", "-i", &format!("items={}", json!(HOSTILE))]).await.json();
+    assert_eq!(output, json!([null, HOSTILE, "current"]));
+    assert_eq!(git(&lab.repo, "log -1 --format=%s work"), HOSTILE[0]);
+    eventually("no volume", async || {
+        lab.data.join("workspaces").read_dir().unwrap().next().is_none().then_some(())
+    })
+    .await;
 }

@@ -42,7 +42,7 @@ const EXAMPLES: [(&str, &[&str]); 16] = [
     ),
     ("runs", &["runs", "runs -n 100 --json"]),
     ("status", &["status 3f2a", "status 3f2a --json | jq .context"]),
-    ("diff", &["diff 3f2a", "diff 3f2a | git apply"]),
+    ("diff", &["diff 3f2a", "diff 3f2a > change.txt"]),
     ("check", &["check release.yaml"]),
     ("push", &["push release.yaml"]),
     ("pick", &["pick run_tests", "pick finish -d summary='The tests pass'"]),

@@ -7,9 +7,9 @@ use clap::{Args, Subcommand};
 use crate::{
     answer,
     args::{Confinement, Fields, Globals, Input, Params},
-    attach, github, mend,
+    attach, mend,
     pairs::Pair,
-    run, worker,
+    queue, run, worker,
 };
 
 #[derive(Subcommand)]
@@ -48,9 +48,6 @@ pub enum Command {
     },
     /// Complete one of a run's worker tasks by hand
     Complete(Complete),
-    /// Create the GitHub App, or replay a delivery
-    #[command(subcommand)]
-    Github(github::Command),
 }
 
 #[derive(Args)]
@@ -137,10 +134,10 @@ impl Command {
             Self::Migrate(options) => mend::migrate(deployment, options, json).await?,
             Self::Worker(options) => worker::serve(deployment, &options).await?,
             Self::Queue { queue, per_minute } => {
-                worker::queue(deployment, &queue, per_minute, json).await?
+                queue::queue(deployment, &queue, per_minute, json).await?
             }
-            Self::Complete(options) => worker::complete(deployment, options, json).await?,
-            Self::Github(command) => command.run(deployment).await?,
+            Self::Complete(options) => queue::complete(deployment, options, json).await?,
+
             Self::Run(options) => return run::run(deployment, options, json).await,
             Self::Answer(options) => answer::answer(deployment, options, json).await?,
             Self::Cancel { run } => answer::cancel(deployment, &run, json).await?,

@@ -6,25 +6,12 @@ use clap::{Subcommand, ValueEnum};
 
 use crate::{
     args::{Globals, Input, Params},
-    look, simulate,
-    workflow::{self, Source, check, init, replay, scenario},
+    simulate,
+    workflow::{Source, check, init, push, scenario},
 };
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show every step of a run
-    History {
-        run: String,
-        /// Take every step again, and confirm that it gives the same result
-        #[arg(long, conflicts_with = "as_test")]
-        verify: bool,
-        /// Show the run as it was after this step
-        #[arg(long, value_name = "STEP", value_parser = clap::value_parser!(u64).range(1..))]
-        at: Option<u64>,
-        /// Print the run as a scenario for `sprag test`
-        #[arg(long)]
-        as_test: bool,
-    },
     /// Write a first workflow, with a scenario and a schema for editors
     Init {
         #[arg(default_value = "hello")]
@@ -85,13 +72,6 @@ pub enum Format {
 impl Command {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<ExitCode> {
         match self {
-            Self::History { run, verify: false, at: None, as_test: false } => {
-                look::history(&globals.deployment()?, &run, globals.json).await?
-            }
-            Self::History { run, verify, at, as_test } => {
-                let wanted = replay::Wanted { verify, at, as_test, json: globals.json };
-                replay::replay(&globals.deployment()?, &run, wanted).await?
-            }
             Self::Init { name } => init::init(&name)?,
             Self::Schema => say!("{}", sprag_chart::schema::TEXT.trim_end()),
             Self::Graph { file, format, params } => {
@@ -110,7 +90,7 @@ impl Command {
                 return simulate::simulate(&file, &input.pairs, &params.pairs);
             }
             Self::Push { files, params } => {
-                workflow::push(&globals.deployment()?, &files, &params.pairs, globals.json).await?
+                push::push(&globals.deployment()?, &files, &params.pairs, globals.json).await?
             }
         }
         Ok(ExitCode::SUCCESS)

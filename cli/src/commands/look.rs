@@ -10,13 +10,14 @@ use crate::{
     args::{Cli, Globals},
     follow::{self, steer},
     look,
+    workflow::replay,
 };
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Follow a run, and answer its gates on a terminal
     Watch {
-        /// [default: the newest that has not ended]
+        /// [default: the newest of the last 50 that has not ended, or else the newest]
         run: Option<String>,
     },
     /// Print what a run's agents and commands said and did
@@ -56,6 +57,19 @@ pub enum Command {
     },
     /// Show where a run stands
     Status { run: String },
+    /// Show every step of a run
+    History {
+        run: String,
+        /// Take every step again, and confirm that it gives the same result
+        #[arg(long, conflicts_with = "as_test")]
+        verify: bool,
+        /// Show the run as it was after this step
+        #[arg(long, value_name = "STEP", value_parser = clap::value_parser!(u64).range(1..))]
+        at: Option<u64>,
+        /// Print the run as a scenario for `sprag test`
+        #[arg(long)]
+        as_test: bool,
+    },
     /// List open gates, longest waiting first
     Gates,
     /// Show the change under review
@@ -91,6 +105,13 @@ impl Command {
             }
             Self::Runs { limit } => look::runs(&deployment()?, limit, json).await?,
             Self::Status { run } => look::status(&deployment()?, &run, json).await?,
+            Self::History { run, verify: false, at: None, as_test: false } => {
+                look::history(&deployment()?, &run, json).await?
+            }
+            Self::History { run, verify, at, as_test } => {
+                let wanted = replay::Wanted { verify, at, as_test, json };
+                replay::replay(&deployment()?, &run, wanted).await?
+            }
             Self::Gates => look::gates(&deployment()?, json).await?,
             Self::Diff { run, gate } => {
                 look::diff(&deployment()?, &run, gate.as_deref(), json).await?

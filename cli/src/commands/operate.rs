@@ -6,7 +6,7 @@ use clap::{Args, Subcommand, ValueEnum};
 
 use crate::{
     args::{Confinement, Globals},
-    deploy, dev, doctor,
+    deploy, dev, doctor, github,
 };
 
 #[derive(Subcommand)]
@@ -17,6 +17,9 @@ pub enum Command {
     Doctor,
     /// Install what the deployment file describes
     Deploy(Deploy),
+    /// Create the GitHub App, or replay a delivery
+    #[command(subcommand)]
+    Github(github::Command),
 }
 
 #[derive(Args)]
@@ -84,6 +87,7 @@ impl Command {
             Self::Dev(options) => dev::dev(options, globals.data.clone(), config).await?,
             Self::Doctor => return doctor::doctor(config, globals.json).await,
             Self::Deploy(options) => deploy::deploy(config, &options).await?,
+            Self::Github(command) => command.run(globals).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -47,7 +47,8 @@ pub async fn demo(yes: bool) -> anyhow::Result<ExitCode> {
     let params =
         json!({ "repos": repository, "runner": runner, "model": "none", "test": "sh test.sh" });
     let workflow =
-        run::store(&deployment, &Source::open("task")?.runnable(object(params))?).await?;
+        crate::workflow::push::store(&deployment, &Source::open("task")?.runnable(object(params))?)
+            .await?;
     let input = object(json!({ "prompt": "Make the tests pass.", "branch": "fix-greeting" }));
     // The agent is sprag's own script, so it may run where nothing can be confined.
     let started = run::start(

@@ -53,6 +53,7 @@ impl Stack<'_> {
         let account = tools.text(&identity, "/Account", "ACCOUNT")?;
         let parameters = self.parameters();
         self.check_concurrency(&parameters).await?;
+        let bucket = self.bucket(&account).await?;
 
         // The same layout as the source, so that the template's paths hold.
         let staged = tempfile::Builder::new().prefix("sprag-deploy-").tempdir()?;
@@ -73,7 +74,6 @@ impl Stack<'_> {
         }
         std::os::unix::fs::symlink(self.zips(built).await?, zips)?;
 
-        let bucket = self.bucket(&account).await?;
         let (template, packaged) = (path(&template)?, path(&packaged)?);
         let package = [template, "--s3-bucket", &bucket, "--s3-prefix", &settings.name];
         let mut package = tools.aws("cloudformation package --template-file", &package);

@@ -4,21 +4,13 @@ use std::process::Stdio;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+use sprag_harness::shell::quoted;
 use sprag_protocol::settings::Aws;
 use tokio::process::Command;
 
 pub struct Tools<'a> {
     pub aws: &'a Aws,
     pub dry_run: bool,
-}
-
-/// As a shell would need it written.
-fn quoted(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);
-    match !word.is_empty() && word.chars().all(plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }
 
 fn written(command: &Command) -> String {

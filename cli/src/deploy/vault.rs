@@ -90,7 +90,7 @@ impl Vault<'_> {
         let name = if key == Key::SigningKey { SIGNING_KEY } else { ADMIN_TOKEN };
         let old = self.get(name).await?;
         ensure!(old.is_some() || self.tools.dry_run, "nothing is deployed yet; run: sprag deploy");
-        let new = format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+        let new = crate::dev::data::new_secret();
         let kept = old.iter().flat_map(|old| old.lines().next()).filter(|_| key == Key::SigningKey);
         let lines: Vec<_> = [new.as_str()].into_iter().chain(kept).collect();
         self.write("put-secret-value --secret-id", name, &lines.join("\n")).await?;

@@ -28,11 +28,15 @@ pub fn secret(data: &Path, name: &str) -> anyhow::Result<String> {
     let path = data.join("store").join(name);
     match fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            let secret =
-                format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+            let secret = new_secret();
             write_private(&path, secret.as_bytes())?;
             Ok(secret)
         }
         kept => kept.with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// 244 random bits.
+pub fn new_secret() -> String {
+    format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())
 }

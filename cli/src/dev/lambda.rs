@@ -113,8 +113,9 @@ fn environment(
         ("SPRAG_SIGNING_KEY", &data::secret(data, "signing-key")?),
     ]
     .map(|(name, value)| (name, value.to_owned()));
-    let line =
-        |(name, value): &(&str, String)| format!("{name}='{}'\n", value.replace('\'', r"'\''"));
+    let line = |(name, value): &(&str, String)| {
+        format!("{name}={}\n", sprag_harness::shell::quoted(value))
+    };
     let lines: String = variables.iter().map(line).collect();
     write_private(&data.join("store/lambda.env"), lines.as_bytes())?;
     Ok(variables.into())

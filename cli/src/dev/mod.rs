@@ -22,7 +22,6 @@ use sprag_sandbox::{Driver, Local};
 use sprag_service::{Alarm, Parts, Service, Tokens};
 use sprag_store::{Due, Store};
 use tokio::{net::TcpListener, sync::mpsc};
-use tracing_subscriber::EnvFilter;
 
 use self::idle::Activity;
 use crate::{commands::operate::Dev, run::local_options, settings};
@@ -43,7 +42,7 @@ pub struct Server {
 
 /// Nothing needs shutting down: every step is on disk, and sandboxes wait for the next server.
 pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> anyhow::Result<()> {
-    log_to_stderr();
+    crate::print::log_to_stderr();
     if options.background {
         rustix::process::setsid()?;
     }
@@ -53,10 +52,7 @@ pub async fn dev(options: Dev, data: Option<PathBuf>, config: Option<&Path>) -> 
     } else {
         settings::read_if_there(config)
     }?;
-    let given = std::env::var("SPRAG_TOKEN")
-        .ok()
-        .map(|token| token.trim().to_owned())
-        .filter(|token| !token.is_empty());
+    let given = crate::deployment::variable("SPRAG_TOKEN");
     if options.lambda {
         return lambda::watch(&data, &options, &settings, given).await;
     }
@@ -82,14 +78,6 @@ fn greet(data: &Path, server: &local::Server, with_token: bool) {
         say!("export SPRAG_TOKEN={}", server.token);
     }
     tell!("Serving {}. Ctrl-C stops it; runs go on with the next sprag command.", data.display());
-}
-
-/// `RUST_LOG` says how much. Metrics are for CloudWatch, and never part of a log.
-fn log_to_stderr() {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,sprag=info"));
-    let filter = filter.add_directive("metric=off".parse().expect("it is a directive"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
 }
 
 async fn open_store(data: &Path) -> anyhow::Result<(Embedded, Store)> {
@@ -179,7 +167,9 @@ impl Server {
             url,
             token,
             pid: std::process::id(),
-            background: options.background.then(environment),
+            background: options
+                .background
+                .then(|| environment(std::env::var_os("SPRAG_CONFIG").as_deref().map(Path::new))),
         };
         claim.publish(&record)?;
         Ok(Some(Self { claim, record, console, listener, router, service, alarms }))
@@ -234,10 +224,11 @@ pub async fn dismiss(data: &Path, server: &local::Server) {
     }
 }
 
-/// A digest of what a server takes from its environment for its sandboxes, and of its binary.
-pub fn environment() -> String {
+/// A digest of what a server takes from its environment for its sandboxes, and of its binary and
+/// deployment file.
+pub fn environment(config: Option<&Path>) -> String {
     let matters = |name: &str| {
-        ["PATH", "SSH_AUTH_SOCK", "SPRAG_CONFIG"].contains(&name)
+        ["PATH", "SSH_AUTH_SOCK"].contains(&name)
             || name.starts_with("SPRAG_SECRET_")
             || name.starts_with("SPRAG_GITHUB_")
             || name.ends_with("_API_KEY")
@@ -247,5 +238,6 @@ pub fn environment() -> String {
         std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(matters)).collect();
     variables.sort();
     let built = std::env::current_exe().and_then(|program| program.metadata()?.modified()).ok();
-    sprag_chart::digest(format!("{variables:?}{built:?}").as_bytes())
+    let file = config.map(|file| std::fs::read(file).ok());
+    sprag_chart::digest(format!("{variables:?}{built:?}{file:?}").as_bytes())
 }

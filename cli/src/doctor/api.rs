@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
-use sprag_client::{Call, Client};
+use sprag_client::Call;
 use sprag_sandbox::kubernetes::Finding;
 
 use super::finding;
@@ -11,10 +11,9 @@ const NO_RUN: &str = "/v1/runs/00000000-0000-4000-8000-000000000000";
 
 pub async fn examine(url: &str, token: &str) -> Vec<Finding> {
     let what = format!("the API at {url}");
-    let plain = url.starts_with("http://");
-    let client = match if plain { Ok(Client::loopback()) } else { Client::remote() } {
+    let client = match crate::deployment::client_for(url) {
         Ok(client) => client,
-        Err(error) => return vec![finding(what, Err(error.into()))],
+        Err(error) => return vec![finding(what, Err(error))],
     };
     let get = async |path| anyhow::Ok(client.send::<Value>(url, token, &Call::get(path)).await?);
     let mut findings = vec![finding(what, get("/healthz").await.map(drop))];

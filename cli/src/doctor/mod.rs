@@ -9,11 +9,11 @@ use anyhow::ensure;
 use serde_json::json;
 use sprag_sandbox::kubernetes::Finding;
 
-use crate::{print, settings};
+use crate::{deployment::variable, print, settings};
 
 pub async fn doctor(config: Option<&Path>, json: bool) -> anyhow::Result<ExitCode> {
-    let given = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let mut api = given("SPRAG_URL").map(|url| (url, given("SPRAG_TOKEN").unwrap_or_default()));
+    let mut api =
+        variable("SPRAG_URL").map(|url| (url, variable("SPRAG_TOKEN").unwrap_or_default()));
     let settings =
         if api.is_some() { settings::read_if_there(config) } else { settings::read(config) }?;
     let mut findings = Vec::new();

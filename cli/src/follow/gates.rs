@@ -66,7 +66,7 @@ impl Answerer {
             .await
             .map(drop);
         }
-        terminal::discard_typing().await;
+        terminal::discard_typing();
         loop {
             let answer = tokio::select! {
                 answer = ask(gate, diff.as_deref()) => answer?,

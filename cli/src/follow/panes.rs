@@ -32,12 +32,11 @@ use self::{
     form::Deed,
     model::{Model, Sheet},
 };
-use super::{gates::diff_at, steer, tidied, updates::Updates};
+use super::{choice::FLAGS, gates::diff_at, steer, tidied, updates::Updates};
 use crate::{
     answer,
     deployment::Deployment,
     look::{self, transcript},
-    terminal::FLAGS,
 };
 
 /// How often keys are read, and the most often that the screen is drawn.

@@ -44,7 +44,7 @@ pub async fn history(deployment: &Deployment, run: &str, json: bool) -> anyhow::
 }
 
 /// What a step was, if it is one that somebody following the run cares about.
-pub fn headline(step: &api::Step) -> Option<String> {
+fn headline(step: &api::Step) -> Option<String> {
     let (kind, body) = step.input.as_object()?.iter().next()?;
     let data = || match body["data"].as_object().filter(|data| !data.is_empty()) {
         Some(_) => format!(" {}", brief(&body["data"].to_string(), 100)),
@@ -110,7 +110,7 @@ fn routine(input: &Value) -> String {
 }
 
 /// One item of a step's feed.
-pub fn news(item: &Value) -> String {
+fn news(item: &Value) -> String {
     let mut rest = item.as_object().cloned().unwrap_or_default();
     let kind = plain(&rest.shift_remove("type").unwrap_or_default());
     format!(

@@ -67,16 +67,11 @@ pub async fn steer(viewer: Viewer, Path(run): Path<String>, Form(sent): Form<Ste
     let Steering { key, action, text, turn } = sent;
     let speaks = matches!(action, Action::Message | Action::Interrupt);
     let text = if speaks { text.replace("\r\n", "\n") } else { String::new() };
-    let request = Steer { key: key.clone(), action, text, turn: turn.map(InvocationId) };
-    let mut known = Known::default();
-    let input = Input::steer(request, viewer.person.name, &mut known.values)?;
-    let mut after = viewer.service.apply(id, input, known).await?;
-    let outcome = after.read(|run, _, known| run.steered(known, &key)).await?;
-    after.record_interventions().await;
-    match outcome {
-        Some(Outcome::Queued | Outcome::Applied) => Ok(Redirect::to(&links::run(id))),
-        Some(Outcome::Unsupported) => Err(conflict("this agent's runner cannot take that")),
-        Some(Outcome::TooLate) | None => {
+    let request = Steer { key, action, text, turn: turn.map(InvocationId) };
+    match viewer.service.steer(id, request, viewer.person.name).await? {
+        Outcome::Queued | Outcome::Applied => Ok(Redirect::to(&links::run(id))),
+        Outcome::Unsupported => Err(conflict("this agent's runner cannot take that")),
+        Outcome::TooLate => {
             Err(conflict("that came too late, and changed nothing: the work had ended"))
         }
     }
@@ -86,8 +81,7 @@ pub async fn resume(viewer: Viewer, Path(run): Path<String>, Form(sent): Form<Se
     let id = viewer.run(Scope::Steer, &run).await?;
     let limits = serde_json::from_value(sent.data()?.into())
         .map_err(|why| Error::invalid(format!("a limit is not valid: {why}")))?;
-    let input = Input::Resume { request: api::Resume { limits }, by: viewer.person.name };
-    viewer.service.apply(id, input, Known::default()).await?.record_interventions().await;
+    viewer.service.resume(id, api::Resume { limits }, viewer.person.name).await?;
     Ok(Redirect::to(&links::run(id)))
 }
 

@@ -31,7 +31,7 @@ pub fn invitation(token: &str, port: u16) -> (String, Routes) {
             (None, Ok(_)) => Redirect::to("/").into_response(),
             (None, Err(_)) => {
                 let why = "that link works only once; paste your token, or start `sprag dev` again";
-                session::form("/", Some(Error::new(StatusCode::UNAUTHORIZED, why)))
+                crate::sign_in::form("/", Some(Error::new(StatusCode::UNAUTHORIZED, why)))
             }
         }
     };

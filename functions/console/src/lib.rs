@@ -12,6 +12,7 @@ mod links;
 mod pages;
 mod parts;
 mod session;
+mod sign_in;
 
 use axum::{
     Router,
@@ -36,8 +37,8 @@ pub fn routes() -> Routes {
             .route("/", get(pages::inbox))
             .route("/console/", get(async || Redirect::to("/")))
             .route("/console/assets/{file}", get(assets::serve))
-            .route(links::SIGN_IN, get(session::ask).post(session::sign_in))
-            .route(links::SIGN_OUT, post(session::sign_out))
+            .route(links::SIGN_IN, get(sign_in::ask).post(sign_in::sign_in))
+            .route(links::SIGN_OUT, post(sign_in::sign_out))
             .route(links::WORKFLOWS, get(pages::workflows))
             .route("/console/workflows/{name}", get(pages::workflow).post(actions::start))
             .route(links::RUNS, get(pages::runs))

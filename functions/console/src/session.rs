@@ -1,18 +1,15 @@
 //! Who is looking. The cookie holds their token, which is checked at every request.
 
 use axum::{
-    Form,
-    extract::{FromRequestParts, Query, State},
+    extract::FromRequestParts,
     http::{HeaderMap, StatusCode, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
-use maud::html;
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
 use sprag_protocol::{RunId, access::Scope};
 use sprag_service::{Caller, Error, Person, Service, Snapshot};
 
-use crate::{frame, guard, links, parts::text::sentence};
+use crate::{frame, guard, links};
 
 const LASTS_SECONDS: u32 = 14 * 24 * 3600;
 
@@ -67,7 +64,7 @@ impl FromRequestParts<Service> for Viewer {
     }
 }
 
-async fn admit(service: &Service, token: &str) -> Result<Person, Error> {
+pub async fn admit(service: &Service, token: &str) -> Result<Person, Error> {
     match service.identify(token).await? {
         Some(Caller::Person(person)) => person.may(Scope::Read, None).map(|()| person),
         _ => Err(Error::new(
@@ -108,52 +105,4 @@ pub fn remember(headers: &HeaderMap, token: Option<&str>, next: &str) -> Respons
     let ours = next.starts_with("/console/")
         && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     ([(header::SET_COOKIE, cookie)], Redirect::to(if ours { next } else { "/" })).into_response()
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct SignIn {
-    token: String,
-    next: String,
-}
-
-pub async fn ask(Query(SignIn { next, .. }): Query<SignIn>) -> Response {
-    form(&next, None)
-}
-
-pub async fn sign_in(
-    State(service): State<Service>,
-    headers: HeaderMap,
-    Form(SignIn { token, next }): Form<SignIn>,
-) -> Response {
-    match admit(&service, token.trim()).await {
-        Ok(_) => remember(&headers, Some(token.trim()), &next),
-        Err(error) => form(&next, Some(error)),
-    }
-}
-
-pub async fn sign_out(headers: HeaderMap) -> Response {
-    remember(&headers, None, links::SIGN_IN)
-}
-
-pub fn form(next: &str, error: Option<Error>) -> Response {
-    let body = html! {
-        form.panel.narrow method="post" action=(links::SIGN_IN) {
-            h1 { "Sign in" }
-            @if let Some(error) = &error { p.notice.bad role="alert" { (sentence(&error.to_string())) } }
-            input type="hidden" name="next" value=(next);
-            .field {
-                label for="token" { "Token" }
-                input #token type="password" name="token" required autofocus
-                    autocomplete="current-password" aria-describedby="hint";
-                p.hint #hint {
-                    "An admin makes one with " code { "sprag token create" } ". On your own machine, "
-                    code { "sprag dev" } " prints a link that signs you in."
-                }
-            }
-            button.primary { "Sign in" }
-        }
-    };
-    (error.map_or(StatusCode::OK, |error| error.status()), frame::bare("Sign in", body))
-        .into_response()
 }

@@ -70,11 +70,6 @@ async fn upgrade(
     }))
 }
 
-/// Whether a Lambda event comes from API Gateway's WebSocket API, rather than its HTTP API.
-pub fn is_socket_event(event: &Value) -> bool {
-    event["requestContext"]["connectionId"].is_string()
-}
-
 /// Handles `$connect`, `$default` or `$disconnect`, and returns the reply that API Gateway expects.
 pub async fn socket_event(service: &Service, event: &Value) -> Value {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();

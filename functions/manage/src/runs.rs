@@ -53,14 +53,9 @@ impl Paging<String> {
         person: &Person,
         listing: Listing,
     ) -> Result<Page<api::Run>, Error> {
-        let after = self.after.as_deref().filter(|after| !after.is_empty());
-        if after.is_some_and(|after| after.len() > 64) {
-            return Err(Error::invalid("`after` must be the `next` of an earlier page"));
-        }
-        let Page { items, next } = service.list(listing, after, self.most()).await?;
-        let mut page = Page { items: items.into_iter().map(|(run, _)| run).collect(), next };
-        page.items.retain(|run| person.grant.reaches(&run.workflow));
-        Ok(page)
+        let Page { items, next } =
+            service.list(person, listing, self.after.as_deref(), self.most()).await?;
+        Ok(Page { items: items.into_iter().map(|(run, _)| run).collect(), next })
     }
 }
 

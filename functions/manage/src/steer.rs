@@ -2,9 +2,8 @@ use axum::{Json, extract::State};
 use sprag_protocol::{
     access::Scope,
     api,
-    steer::{Outcome, Steer, Steered},
+    steer::{Steer, Steered},
 };
-use sprag_run::{Input, Known};
 use sprag_service::{
     Access, Error, Routes, Service,
     http::{Body, PersonOnRun},
@@ -27,12 +26,7 @@ async fn steer(
     PersonOnRun(id, by): PersonOnRun,
     Body(request): Body<Steer>,
 ) -> Result<Json<Steered>, Error> {
-    let (mut known, key) = (Known::default(), request.key.clone());
-    let input = Input::steer(request, by, &mut known.values)?;
-    let mut after = service.apply(id, input, known).await?;
-    let outcome = after.read(|run, _, known| run.steered(known, &key)).await?;
-    after.record_interventions().await;
-    Ok(Json(Steered { outcome: outcome.unwrap_or(Outcome::TooLate) }))
+    Ok(Json(Steered { outcome: service.steer(id, request, by).await? }))
 }
 
 async fn resume(
@@ -40,7 +34,5 @@ async fn resume(
     PersonOnRun(id, by): PersonOnRun,
     Body(request): Body<api::Resume>,
 ) -> Result<Json<api::Run>, Error> {
-    let mut after = service.apply(id, Input::Resume { request, by }, Known::default()).await?;
-    after.record_interventions().await;
-    Ok(Json(after.view().await?))
+    Ok(Json(service.resume(id, request, by).await?.view().await?))
 }

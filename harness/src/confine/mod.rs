@@ -10,9 +10,9 @@ pub(crate) mod readable;
 mod warden;
 
 use std::{
+    collections::BTreeMap,
     convert::Infallible,
     ffi::OsString,
-    io::Write,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
@@ -39,7 +39,7 @@ pub struct Policy {
     pub write: Vec<PathBuf>,
     /// Whether it runs all the same where it cannot be confined.
     pub unconfined: bool,
-    /// Refuses every Unix socket, as is done anyway on a kernel that cannot tell whose one is.
+    /// Refuses every Unix socket, as on a kernel that cannot tell whose one is. Only tests set it.
     pub no_unix_sockets: bool,
     /// The name of its temporary folder; else a random one.
     pub temporary: Option<String>,
@@ -52,14 +52,33 @@ pub struct Policy {
     pub files: Vec<(PathBuf, String)>,
 }
 
+/// A program for a warden that was started before it was known. Of its policy, what concerns the
+/// temporary folder comes too late.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Errand {
+    pub policy: Policy,
+    pub cwd: PathBuf,
+    pub env: BTreeMap<String, OsString>,
+    pub argv: Vec<String>,
+}
+
 /// Why programs cannot be confined on this machine, if they cannot.
 pub fn unconfinable() -> Option<String> {
     system::unconfinable()
 }
 
-/// Restricts this process by `policy`, which is JSON, and replaces it with `argv`.
+/// Restricts this process by `policy`, which is JSON, and replaces it with `argv`. Without any, it
+/// first waits for an [`Errand`] on its standard input.
 pub fn confine(policy: &str, argv: &[OsString]) -> anyhow::Result<Infallible> {
-    let policy: Policy = serde_json::from_str(policy)?;
+    let mut policy: Policy = serde_json::from_str(policy)?;
+    let (mut argv, mut env) = (argv.to_vec(), BTreeMap::new());
+    if argv.is_empty() {
+        let mut errand: Errand = serde_json::from_reader(std::io::stdin().lock())?;
+        std::env::set_current_dir(errand.cwd)?;
+        errand.policy.write.append(&mut policy.write);
+        (policy, argv, env) =
+            (errand.policy, errand.argv.into_iter().map(Into::into).collect(), errand.env);
+    }
     // A session of its own has no terminal, and no other process in its group.
     rustix::process::setsid()?;
     if policy.terminal {
@@ -74,20 +93,17 @@ pub fn confine(policy: &str, argv: &[OsString]) -> anyhow::Result<Infallible> {
         replace(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let (program, arguments) = argv.split_first().context("there is no program to run")?;
-    let env = std::env::vars_os().filter_map(|(name, value)| {
+    env.extend(std::env::vars_os().filter_map(|(name, value)| {
         Some((name.to_str()?.strip_prefix(ENV_PREFIX)?.to_owned(), value))
-    });
+    }));
     Err(Command::new(program).args(arguments).env_clear().envs(env).exec())
         .with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// In one step, since another turn of the same agent may be reading it.
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.persist(path).map(drop)?)
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    sprag_client::local::write_private(path, text.as_bytes())
 }
 
 /// Keeps other processes of the same user from reading this one's memory and environment.

@@ -7,6 +7,7 @@ use std::{
 use rustix::process::{
     Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, kill_process_group, wait,
 };
+use sprag_protocol::sandbox::layout::remove_tree;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{ENV_PREFIX, Policy, own_program, system};
@@ -55,7 +56,7 @@ pub async fn warden(policy: &str, argv: &[OsString]) -> anyhow::Result<u8> {
         }
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
-    drop(temporary);
+    let _ = remove_tree(&temporary.keep());
     match status.and_then(WaitStatus::exit_status) {
         Some(code) => Ok(code as u8),
         None => Ok(kill_process(getpid(), Signal::KILL).map(|()| 1)?),
@@ -66,7 +67,7 @@ fn temporary_folder(name: Option<&str>) -> std::io::Result<tempfile::TempDir> {
     let mut folder = tempfile::Builder::new();
     folder.prefix("sprag-").permissions(Permissions::from_mode(0o700));
     if let Some(name) = name {
-        let _ = std::fs::remove_dir_all(std::env::temp_dir().join(format!("sprag-{name}")));
+        let _ = remove_tree(&std::env::temp_dir().join(format!("sprag-{name}")));
         folder.rand_bytes(0).suffix(name);
     }
     folder.tempdir()

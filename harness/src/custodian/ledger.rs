@@ -45,15 +45,10 @@ impl Custodian {
         };
         // The reply withdraws the turns of a run that has reached a limit, before their next call.
         match self.tell(News::Spent(total)).await {
-            Ok(orders) => {
-                let latest = self.latest.lock();
-                if orders.seq >= latest.seq {
-                    self.grants.keep_only(&orders.orders);
-                }
-            }
+            Ok(orders) => self.grants.keep_only(&orders),
             Err(error) => {
                 tracing::debug!(%error, "no orders came after a count");
-                self.grants.keep_only(&[]);
+                self.grants.suspend_all();
             }
         }
     }

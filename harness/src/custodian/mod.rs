@@ -12,6 +12,7 @@ mod meter;
 mod model;
 mod outbound;
 mod pod;
+mod prices;
 mod relay;
 mod repositories;
 mod services;

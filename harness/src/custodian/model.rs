@@ -15,16 +15,15 @@ use axum::{
     routing::post,
 };
 use serde_json::{Value, json};
-use sprag_protocol::model::{Dialect, Model, Runner};
+use sprag_protocol::{
+    model::{Dialect, Model},
+    runner::Runner,
+};
 use tokio::sync::mpsc;
 
 use self::grants::Grant;
 pub(super) use self::grants::Grants;
-use super::{
-    Custodian,
-    meter::{self, Meter},
-    outbound::only,
-};
+use super::{Custodian, meter::Meter, outbound::only};
 
 const LARGEST_REQUEST: usize = 64 << 20;
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
@@ -189,7 +188,7 @@ fn metered(
             }
         }
         custodian
-            .spend(meter.finish(meter::price(&model, &custodian.launch.prices)), reading)
+            .spend(meter.finish(super::prices::price(&model, &custodian.launch.prices)), reading)
             .await;
     });
     Body::from_stream(futures::stream::poll_fn(move |context| passed.poll_recv(context)))

@@ -192,7 +192,7 @@ impl Custodian {
         let mut latest = self.latest.lock();
         if orders.seq >= latest.seq {
             (latest.seq, latest.head) = (orders.seq, orders.head.clone());
-            self.grants.lend(&mut orders.orders, &self.url);
+            self.grants.lend(&mut orders, &self.url);
             for order in &orders.orders {
                 let stand_in = match &order.work {
                     Work::Turn(turn) => turn.stand_in.as_ref(),

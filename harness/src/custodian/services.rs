@@ -1,4 +1,5 @@
-//! The proxy to a workspace's private services. It adds the secret, and never shows it.
+//! The proxy to a workspace's private services. It adds the secret, and masks it in refusals and
+//! in replies of text. Other replies stream through as they are.
 
 use std::sync::Arc;
 
@@ -96,7 +97,9 @@ async fn pass(
     );
     let media =
         passed.get(header::CONTENT_TYPE).and_then(|media| media.to_str().ok()).unwrap_or_default();
-    if status.is_success() && !["json", "html", "xml"].iter().any(|kind| media.contains(kind)) {
+    if status.is_success()
+        && !["json", "html", "xml", "text/plain"].iter().any(|kind| media.contains(kind))
+    {
         return Ok((status, passed, Body::from_stream(reply.bytes_stream())).into_response());
     }
     let bytes = reply.bytes().await.map_err(failed)?;

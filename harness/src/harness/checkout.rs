@@ -3,18 +3,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use futures::TryFutureExt;
 use sprag_protocol::sandbox::{Access, Checkout, News, is_commit};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    process::ChildStdout,
-};
+use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
 use super::{
     Harness,
-    process::{Output, Process, last_words},
+    process::{Process, first_words},
+    spares::Kind,
     volume::ORIGIN,
 };
 use crate::{
@@ -31,21 +29,26 @@ const CLONE: &str = r#"
         git -C "$name" checkout --quiet -B "$branch" "$BASE"
     done"#;
 
-/// Takes the repositories' names. Waits for a line, then prints the first one's head and a word
-/// for each kind of work.
-const LOOK: &str = r#"
+/// Takes the repositories' names. Waits for a line, then prints a word for each kind of work, and
+/// the first one's head. Its two halves run at once.
+const LOOK: &str = r##"
     read -r _
     first=$1; shift
-    git -C "$first" rev-parse --verify HEAD
-    changes=$(git -C "$first" status --porcelain --untracked-files=normal)
-    [ -z "$changes" ] || echo dirty
-    others=$(git -C "$first" rev-list -n 1 --all --not HEAD --remotes --tags "$BASE")
-    for name in "$@" .worktrees/*; do
-    [ -e "$name/.git" ] || continue
-    case $name in .worktrees/*) known=$(git -C "$first" rev-parse HEAD) ;; *) known= ;; esac
-    others=$others$(git -C "$name" status --porcelain && git -C "$name" rev-list -n 1 --all --not --remotes --tags "$BASE" $known)
-    done
-    [ -z "$others" ] || echo elsewhere"#;
+    {
+        others=$(git -C "$first" rev-list -n 1 --all --not HEAD --remotes --tags "$BASE")
+        for name in "$@" .worktrees/*; do
+            [ -e "$name/.git" ] || continue
+            case $name in .worktrees/*) known=$(git -C "$first" rev-parse HEAD) ;; *) known= ;; esac
+            others=$others$(git -C "$name" status --porcelain --untracked-files=normal &&
+                git -C "$name" rev-list -n 1 --all --not --remotes --tags "$BASE" $known)
+        done
+        [ -z "$others" ] || echo elsewhere
+    } &
+    state=$(git -C "$first" status --porcelain=v2 --branch --no-ahead-behind --untracked-files=normal)
+    wait $!
+    case $state in *"
+"[!#]*) echo dirty ;; esac
+    printf '%.200s\n' "$state""##;
 
 /// Takes a repository's name, a commit, and a commit that the custodian has.
 const PACK: &str = r#"
@@ -55,13 +58,8 @@ const PACK: &str = r#"
 const LOOK_WITHIN: Duration = Duration::from_secs(20);
 const PACK_WITHIN: Duration = Duration::from_secs(600);
 
-/// What one look at the checkouts leaves for the next.
-pub(super) struct Looking {
-    /// The last commit that the custodian took in.
-    pub imported: Option<String>,
-    /// The next look, confined already, since confining it takes longer than looking.
-    pub waiting: Option<Process>,
-}
+/// The last commit that the custodian took in.
+pub(super) type Imported = Option<String>;
 
 impl Harness {
     /// Fills the volume if it is new. Returns what the run should be told, if anything.
@@ -80,9 +78,9 @@ impl Harness {
             let _ = tokio::fs::remove_dir_all(&repos).await;
             tokio::fs::create_dir_all(&repos).await?;
             let plan = &self.volume.plan;
-            let arguments: Vec<_> =
-                [&plan.branch].into_iter().chain(plan.repos.keys()).cloned().collect();
-            finish(self.git(Access::Write, CLONE, &arguments)?, read).await
+            let names = plan.repos.keys().map(String::as_str);
+            let arguments: Vec<_> = [plan.branch.as_str()].into_iter().chain(names).collect();
+            self.git(Access::Write, CLONE, &arguments)?.finish(first_words).await
         };
         Some(match clone.await {
             Ok(_) => News::Prepared { base: None },
@@ -91,35 +89,29 @@ impl Harness {
     }
 
     /// How the checkouts stand. A new head is handed to the custodian before it is named.
-    pub(super) async fn look(
-        &self,
-        Looking { imported, waiting }: &mut Looking,
-    ) -> anyhow::Result<Checkout> {
-        let names: Vec<_> = self.volume.plan.repos.keys().cloned().collect();
-        let Some(first) = names.first() else { return Ok(Checkout::default()) };
-        let start = || self.git(Access::Read, LOOK, &names);
-        let alive = waiting.take_if(|look| matches!(look.child.try_wait(), Ok(None)));
-        let mut look = alive.map_or_else(start, Ok)?;
+    pub(super) async fn look(&self, imported: &mut Imported) -> anyhow::Result<Checkout> {
+        let Some(first) = self.volume.plan.repos.keys().next() else {
+            return Ok(Checkout::default());
+        };
+        let mut look = self.spare(Kind::Look)?;
         // One that has ended says why when it is waited for.
         let _ = look.child.stdin.take().expect("it is piped").write_all(b"\n").await;
-        let seen = finish(look, read);
+        let seen = look.finish(first_words);
         let seen = tokio::time::timeout(LOOK_WITHIN, seen).await.context("git took too long")??;
-        *waiting = start().ok();
         let head = seen
             .lines()
-            .next()
+            .find_map(|line| line.strip_prefix("# branch.oid "))
             .filter(|head| is_commit(head))
             .context("HEAD is not a commit")?
             .to_owned();
         if imported.as_ref() != Some(&head) {
-            let arguments =
-                [first.clone(), head.clone(), imported.clone().unwrap_or(BASE_REF.to_owned())];
+            let arguments = [first, &head, imported.as_deref().unwrap_or(BASE_REF)];
             let send = |pack| {
                 self.link
                     .import(&head, reqwest::Body::wrap_stream(ReaderStream::new(pack)))
                     .err_into()
             };
-            let sent = finish(self.git(Access::Read, PACK, &arguments)?, send);
+            let sent = self.git(Access::Read, PACK, &arguments)?.finish(send);
             tokio::time::timeout(PACK_WITHIN, sent).await.context("git took too long")??;
             *imported = Some(head.clone());
         }
@@ -132,7 +124,12 @@ impl Harness {
         })
     }
 
-    fn git(&self, access: Access, script: &str, arguments: &[String]) -> anyhow::Result<Process> {
+    pub(super) fn start_look(&self) -> anyhow::Result<Process> {
+        let names: Vec<_> = self.volume.plan.repos.keys().map(String::as_str).collect();
+        self.git(Access::Read, LOOK, &names)
+    }
+
+    fn git(&self, access: Access, script: &str, arguments: &[&str]) -> anyhow::Result<Process> {
         let mut cell = self.volume.git_cell(access)?;
         cell.set([
             ("BASE", BASE_REF),
@@ -141,27 +138,6 @@ impl Harness {
             ("GIT_NO_REPLACE_OBJECTS", "1"),
         ]);
         cell.set([("FRESH", format!("http.extraHeader={FRESH_HEADER}: yes"))]);
-        let argv: Vec<&str> = ["sh", "-ec", script, "sh"]
-            .into_iter()
-            .chain(arguments.iter().map(String::as_str))
-            .collect();
-        Process::start(&cell, &argv, Output::Piped)
+        Process::script(&cell, script, arguments)
     }
-}
-
-/// Gives what `consume` makes of a script's output, once the script has succeeded.
-async fn finish<T, F: Future<Output = anyhow::Result<T>>>(
-    mut process: Process,
-    consume: impl FnOnce(ChildStdout) -> F,
-) -> anyhow::Result<T> {
-    let consumed = consume(process.child.stdout.take().expect("it is piped")).await?;
-    let status = process.child.wait().await?;
-    ensure!(status.success(), "{}", last_words(&process.end().await.1));
-    Ok(consumed)
-}
-
-async fn read(output: ChildStdout) -> anyhow::Result<String> {
-    let mut text = String::new();
-    output.take(4096).read_to_string(&mut text).await?;
-    Ok(text)
 }

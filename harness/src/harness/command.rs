@@ -10,10 +10,8 @@ use sprag_protocol::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Harness,
-    process::{Output, Process},
-};
+use super::{Harness, spares::Kind};
+use crate::shell::quoted;
 
 impl Harness {
     /// Runs a command, once the run has noted that it must never be run again.
@@ -29,14 +27,12 @@ impl Harness {
         let Command { argv, env, cwd, timeout_ms } = command;
         let narrator = self.narrator(order, None);
         narrator.note(format!("$ {}", as_typed(&argv)));
-        let started = self
-            .volume
-            .cell("commands", Access::Write, cwd.as_deref(), &argv[0])
-            .and_then(|mut cell| {
-                cell.set(env);
-                Process::start(&cell, &argv, Output::Tailed)
-            });
-        let mut process = match started {
+        let started = async {
+            let mut cell = self.volume.cell("commands", Access::Write, cwd.as_deref(), &argv[0])?;
+            cell.set(env);
+            self.spare(Kind::Warden)?.send_on(cell, argv).await
+        };
+        let mut process = match started.await {
             Ok(process) => process,
             Err(error) => {
                 narrator.end(Stop::Error, format!("{error:#}"));
@@ -71,13 +67,8 @@ impl Harness {
 
 /// A command as somebody would type it in a shell.
 fn as_typed(argv: &[String]) -> String {
-    let is_bare = |one: char| one.is_alphanumeric() || "-_./:=@%+,".contains(one);
-    let quoted = |word: &String| match !word.is_empty() && word.chars().all(is_bare) {
-        true => word.clone(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    };
     match argv {
         [shell, flag, script] if shell == "sh" && flag == "-c" => script.trim_end().to_owned(),
-        _ => argv.iter().map(quoted).collect::<Vec<_>>().join(" "),
+        _ => argv.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
     }
 }

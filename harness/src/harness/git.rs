@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use serde_json::{Value, json};
 use sprag_protocol::{
     InvocationId,
     invocation::{Commit, Worktree},
     sandbox::{Access, News},
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Harness,
-    process::{Output, Process, last_words},
+    process::{Process, first_words},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -94,17 +94,9 @@ impl Harness {
         let mut cell = self.volume.cell("git", Access::Write, cwd, "sh")?;
         cell.policy.write.push(self.volume.repos());
         cell.set([("LC_ALL", "C")]);
-        let mut process = Process::start(
-            &cell,
-            &[&["sh", "-ec", script, "sh"], arguments].concat(),
-            Output::Piped,
-        )?;
-        let (mut to, from) =
-            process.child.stdin.take().zip(process.child.stdout.take()).expect("they are piped");
+        let mut process = Process::script(&cell, script, arguments)?;
+        let mut to = process.child.stdin.take().expect("it is piped");
         tokio::spawn(async move { to.write_all(input.as_bytes()).await });
-        let mut said = Vec::new();
-        from.take(1 << 20).read_to_end(&mut said).await?;
-        ensure!(process.child.wait().await?.success(), "{}", last_words(&process.end().await.1));
-        Ok(format!("{:.8000}", String::from_utf8_lossy(&said).trim_end()))
+        process.finish(first_words).await
     }
 }

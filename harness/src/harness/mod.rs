@@ -12,6 +12,7 @@ mod profiles;
 mod prompt;
 mod runaway;
 mod setup;
+mod spares;
 mod surroundings;
 mod terminals;
 mod turn;
@@ -31,7 +32,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{narrate::Narration, volume::Volume};
+use self::{narrate::Narration, spares::Spares, volume::Volume};
 use crate::{
     confine,
     link::{Link, Relayed, Setup},
@@ -50,7 +51,8 @@ struct Harness {
     orders: watch::Sender<Orders>,
     /// Locked from looking at the checkouts to sending what was seen, so that the run never hears
     /// an older view after a newer one.
-    looking: Mutex<checkout::Looking>,
+    looking: Mutex<checkout::Imported>,
+    spares: Spares,
     /// Cancelled when the sandbox is no longer wanted, or can no longer be heard.
     ending: CancellationToken,
     /// Whether the workspace's `setup` succeeded, once it has run.
@@ -109,7 +111,8 @@ async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<
         link,
         narration: Narration::start(setup.run, Link::new(&setup)),
         volume: Volume::new(setup, orders.workspace.clone(), git_url)?,
-        looking: Mutex::new(checkout::Looking { imported: orders.head.clone(), waiting: None }),
+        looking: Mutex::new(orders.head.clone()),
+        spares: Spares::default(),
         orders: watch::Sender::new(orders),
         ending: told_to_end.child_token(),
         set_up: OnceCell::new(),
@@ -118,15 +121,12 @@ async fn serve(setup: Setup, told_to_end: &CancellationToken) -> anyhow::Result<
     tokio::select! {
         () = harness.follow(&mut running) => {}
         () = harness.poll() => {}
+        () = harness.keep_spares() => {}
         () = harness.ending.cancelled() => {}
     }
     harness.ending.cancel();
     stop(running.into_values().collect()).await;
-    if let Some(look) =
-        harness.looking.try_lock().ok().and_then(|mut looking| looking.waiting.take())
-    {
-        look.end().await;
-    }
+    harness.spares.end().await;
     let _ = tokio::time::timeout(LAST_WORDS_WITHIN, harness.narration.flush()).await;
     Ok(())
 }
@@ -242,10 +242,11 @@ impl Harness {
 
     /// Reports with the state of the checkouts. Where that cannot be told, they count as changed.
     async fn report_checkout(&self, news: News) {
-        // The run may answer this by putting the sandbox to sleep.
-        let _ = tokio::time::timeout(FLUSH_WITHIN, self.narration.flush()).await;
         let mut looking = self.looking.lock().await;
-        let checkout = self.look(&mut looking).await.unwrap_or_else(|error| {
+        // The run may answer this by putting the sandbox to sleep.
+        let flushed = tokio::time::timeout(FLUSH_WITHIN, self.narration.flush());
+        let (_, seen) = tokio::join!(flushed, self.look(&mut looking));
+        let checkout = seen.unwrap_or_else(|error| {
             tracing::warn!("the checkouts cannot be read: {error:#}");
             sprag_protocol::sandbox::Checkout { dirty: true, ..Default::default() }
         });

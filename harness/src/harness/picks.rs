@@ -12,7 +12,7 @@ use sprag_client::Error;
 use sprag_protocol::{
     InvocationId,
     api::MAX_BODY,
-    model::Runner,
+    runner::Runner,
     sandbox::{News, Turn},
     turn::{Notice, Pick, Receipt},
 };

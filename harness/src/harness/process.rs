@@ -8,18 +8,18 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
-    io::AsyncReadExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
-    process::{Child, Command},
+    process::{Child, ChildStdout, Command},
     task::JoinHandle,
 };
 
 use super::{narrate::Narrator, volume::Cell};
-use crate::confine;
+use crate::confine::{self, Errand};
 
 /// How much of the end of a program's output is kept.
 const TAIL: usize = 16 << 10;
@@ -66,10 +66,37 @@ pub(super) enum Output {
 
 impl Process {
     pub fn start(cell: &Cell, argv: &[impl AsRef<str>], output: Output) -> anyhow::Result<Self> {
-        let program = argv[0].as_ref();
-        which::which_in(program, cell.env.get("PATH"), &cell.cwd)
-            .ok()
-            .with_context(|| format!("`{program}` is not on PATH, or is not a program"))?;
+        cell.check(argv)?;
+        Self::spawn(cell, argv, output)
+            .with_context(|| format!("cannot run `{}`", argv[0].as_ref()))
+    }
+
+    /// Starts a script of the harness's own, which stops at its first failure.
+    pub fn script(cell: &Cell, script: &str, arguments: &[&str]) -> anyhow::Result<Self> {
+        Self::start(cell, &[&["sh", "-ec", script, "sh"], arguments].concat(), Output::Piped)
+    }
+
+    /// A warden that runs nothing until it is [sent on](Self::send_on) an errand.
+    pub fn idle() -> anyhow::Result<Self> {
+        let cell = Cell { cwd: "/".into(), ..Cell::default() };
+        Self::spawn(&cell, &[] as &[&str], Output::Tailed)
+    }
+
+    /// Has an idle warden run a program, which gets no input.
+    pub async fn send_on(mut self, cell: Cell, argv: Vec<String>) -> anyhow::Result<Self> {
+        cell.check(&argv)?;
+        let Cell { cwd, env, policy } = cell;
+        let errand = serde_json::to_vec(&Errand { policy, cwd, env, argv })?;
+        self.killed_before = killed_for_memory();
+        self.child.stdin.take().expect("it is piped").write_all(&errand).await?;
+        Ok(self)
+    }
+
+    pub fn if_alive(mut self) -> Option<Self> {
+        matches!(self.child.try_wait(), Ok(None)).then_some(self)
+    }
+
+    fn spawn(cell: &Cell, argv: &[impl AsRef<str>], output: Output) -> anyhow::Result<Self> {
         let (reader, writer) = std::io::pipe()?;
         let mut policy = cell.policy.clone();
         let (input, output, errors): (Stdio, Stdio, Stdio) = match output {
@@ -96,8 +123,7 @@ impl Process {
             .stdin(input)
             .stdout(output)
             .stderr(errors)
-            .spawn()
-            .with_context(|| format!("cannot run `{program}`"))?;
+            .spawn()?;
         let mut reader = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
         let heard = Arc::new(Mutex::new(Heard::default()));
         let hearing = heard.clone();
@@ -120,6 +146,17 @@ impl Process {
         heard.narrator = Some(narrator.clone());
         let so_far = Vec::from(heard.tail.clone());
         heard.tell(&so_far);
+    }
+
+    /// Gives what `consume` makes of its output, once it has succeeded.
+    pub async fn finish<T, F: Future<Output = anyhow::Result<T>>>(
+        mut self,
+        consume: impl FnOnce(ChildStdout) -> F,
+    ) -> anyhow::Result<T> {
+        let consumed = consume(self.child.stdout.take().expect("it is piped")).await?;
+        let status = self.child.wait().await?;
+        ensure!(status.success(), "{}", last_words(&self.end().await.1));
+        Ok(consumed)
     }
 
     /// Ends it and all that it started, unless it has ended. Returns how, and its last output.
@@ -167,4 +204,11 @@ fn killed_for_memory() -> Option<u64> {
 pub(super) fn last_words(output: &str) -> &str {
     let output = output.trim();
     &output[output.ceil_char_boundary(output.len().saturating_sub(400))..]
+}
+
+/// The start of a program's output.
+pub(super) async fn first_words(output: ChildStdout) -> anyhow::Result<String> {
+    let mut said = Vec::new();
+    output.take(1 << 20).read_to_end(&mut said).await?;
+    Ok(format!("{:.8000}", String::from_utf8_lossy(&said).trim_end()))
 }

@@ -1,7 +1,7 @@
 //! Everything that sprag itself says to an agent.
 
 use sprag_protocol::{
-    model::Runner,
+    runner::Runner,
     sandbox::{Again, Turn},
     steer::Message,
     turn::Notice,

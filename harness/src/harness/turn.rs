@@ -12,7 +12,7 @@ use std::{
 use agent_client_protocol::v1::schema::StopReason;
 use sprag_protocol::{
     InvocationId,
-    model::Runner,
+    runner::Runner,
     sandbox::{Again, News, Quit, Turn},
     steer::Message,
 };

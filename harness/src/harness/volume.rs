@@ -22,6 +22,8 @@ use crate::{
 
 /// What a checkout's `origin` starts with. Git rewrites it to the custodian's address of the day.
 pub(super) const ORIGIN: &str = "sprag://";
+/// Linux takes 128 KiB, a variable's name included.
+const LONGEST_WORD: usize = 130_000;
 
 pub(super) struct Volume {
     pub plan: Plan,
@@ -32,6 +34,7 @@ pub(super) struct Volume {
 }
 
 /// Everything about a program's surroundings.
+#[derive(Default)]
 pub(super) struct Cell {
     pub cwd: PathBuf,
     pub env: BTreeMap<String, OsString>,
@@ -46,6 +49,20 @@ impl Cell {
 
     pub fn finds(&self, program: &str) -> bool {
         which::which_in(program, self.env.get("PATH"), &self.cwd).is_ok()
+    }
+
+    /// Refuses what the system would not start.
+    pub fn check(&self, argv: &[impl AsRef<str>]) -> anyhow::Result<()> {
+        let program = argv[0].as_ref();
+        ensure!(self.finds(program), "`{program}` is not on PATH, or is not a program");
+        let values = self.env.values().map(|value| value.as_encoded_bytes());
+        for word in argv.iter().map(|word| word.as_ref().as_bytes()).chain(values) {
+            ensure!(
+                word.len() <= LONGEST_WORD && !word.contains(&0),
+                "cannot run `{program}`: an argument or a variable holds a NUL, or more than {LONGEST_WORD} bytes"
+            );
+        }
+        Ok(())
     }
 
     pub fn set<V: Into<OsString>>(

@@ -34,8 +34,8 @@ pub(crate) struct Log {
 pub(crate) struct Invocation<'a>(&'a Log);
 
 impl Log {
-    /// `SPRAG_LOG` is the level of sprag's own events. Libraries stay at warnings, since below
-    /// that they print whole requests, with tokens and prompts in them.
+    /// `SPRAG_LOG` can make sprag's own events finer than `info`. Libraries stay at warnings, since
+    /// below that they print whole requests, with tokens and prompts in them.
     pub fn install(deployment: &str) -> Self {
         let level = optional("SPRAG_LOG").and_then(|level| level.parse().ok());
         let filter = Targets::new()

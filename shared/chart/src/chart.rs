@@ -9,13 +9,13 @@ use std::{
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use sprag_protocol::{Object, model::Runner, sandbox::Access, workspace::Service};
+use sprag_protocol::{Object, runner::Runner, sandbox::Access, workspace::Service};
 
 use crate::{
     Fields, Invoke, Party, StartTrigger,
     expression::{Expression, Template},
+    menu::Menu,
     outcome::Policy,
-    party::Menu,
     rule::Rule,
     source::Position,
     steps::Role,
@@ -188,6 +188,8 @@ pub(crate) struct WorkspacePlan {
 /// Where an expression stands.
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
+    /// Whether it is computed before its state's own workspace opens.
+    pub before_workspace: bool,
     pub state: StateId,
     /// What set it off, where that is one known thing.
     pub trigger: Option<Trigger>,
@@ -292,6 +294,11 @@ impl Transition {
 }
 
 impl State {
+    /// Whether what it invokes has states of its own.
+    pub(crate) fn nests(&self) -> bool {
+        matches!(self.invoke, Some(Invoke::Steps(_) | Invoke::Use { .. }))
+    }
+
     /// How messages name it.
     pub(crate) fn label(&self) -> String {
         if self.path.is_empty() { "the root".to_owned() } else { format!("`{}`", self.path) }

@@ -3,10 +3,10 @@ use std::{collections::BTreeSet, fmt, ops::Index};
 use sprag_protocol::{
     Object,
     api::{Bundle, Mistake},
-    model::Runner,
+    runner::Runner,
 };
 
-use crate::{Chart, ChartId, Invoke, Param, compile, digest, expression::Scope, machine::convert};
+use crate::{Chart, ChartId, Invoke, Param, compile, convert, digest, expression::Scope};
 
 /// A workflow with every chart that it uses, compiled. It never changes.
 #[derive(Debug)]

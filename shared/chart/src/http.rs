@@ -6,9 +6,8 @@ use serde_json::Value;
 use sprag_protocol::invocation::{Header, Http};
 
 use crate::{
-    Halt,
+    Halt, convert,
     expression::{Scope, Template},
-    machine::convert,
     unknown,
 };
 

@@ -10,10 +10,10 @@
 //! - [`Definition::svg`] and [`Definition::mermaid`] draw it.
 //! - [`Values`] keeps large data out of the machine.
 
-mod arguments;
 mod chart;
 mod check;
 mod compile;
+mod convert;
 mod coverage;
 mod definition;
 mod explore;
@@ -24,6 +24,7 @@ mod http;
 mod invoke;
 mod log;
 mod machine;
+mod menu;
 mod outcome;
 mod party;
 mod rule;
@@ -52,5 +53,5 @@ pub use party::Party;
 pub use source::decode;
 pub use suggest::unknown;
 pub use trigger::{Cause, Start, StartTrigger};
-pub use values::{Halt, Record, Stored, Values, digest};
+pub use values::{Halt, Record, Stored, Values, digest, encoded};
 pub use yaml::parse_value;

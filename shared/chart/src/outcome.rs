@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::{Invoke, expression::Template, steps::Control};
+use crate::{Chart, Invoke, State, StateId, chart::Trigger, expression::Template, steps::Control};
+
+/// The fields that tell a stand-in from a real output.
+const STAND_IN: [&str; 2] = ["outcome", "reason"];
 
 /// How much of a command's output a failure's reason quotes, in characters.
 const QUOTED: usize = 400;
@@ -47,7 +50,7 @@ impl Retry {
     ) -> Option<Duration> {
         let outcome = output["outcome"].as_str().or(output["status"].as_str()).unwrap_or_default();
         // These two say only that there was an answer. Its code says how it went.
-        let coded = matches!(outcome, "exited" | "responded");
+        let coded = matches!(outcome, "exited" | "responded") || output["exit_code"].is_i64();
         let names = |word: &String| match word.parse::<i64>() {
             Ok(code) => output["exit_code"] == code || output["status"] == code,
             Err(_) if word == "error" => error,
@@ -103,9 +106,8 @@ impl Invoke {
                 "closed",
             ],
             Self::Run(_) => &["failed", "cancelled"],
-            Self::Commit(_) | Self::Worktree(_) | Self::Interactive { .. } | Self::Gate { .. } => {
-                &[]
-            }
+            Self::Interactive { .. } => &["failed"],
+            Self::Commit(_) | Self::Worktree(_) | Self::Gate { .. } => &[],
             _ => return None,
         })
     }
@@ -144,17 +146,70 @@ impl Invoke {
         let start = detail.char_indices().rev().nth(QUOTED - 1).map_or(0, |(at, _)| at);
         Some(if detail.is_empty() { what } else { format!("{what}: {}", &detail[start..]) })
     }
+}
+
+impl State {
+    /// Whether a timeout or an error can become its output.
+    fn may_stand_in(&self) -> bool {
+        self.policy.optional || self.policy.timeout.is_some()
+    }
+}
+
+impl Chart {
+    /// The fields of a state's output, where the file alone decides them.
+    pub(crate) fn output_fields<'a>(&'a self, state: &'a State) -> Option<Vec<&'a str>> {
+        let mut fields = match state.invoke.as_ref()? {
+            Invoke::Agent { .. } => Vec::new(),
+            Invoke::Gate { .. } => vec!["event", "commit"],
+            other => other.fields()?.to_vec(),
+        };
+        for transition in state.transitions.iter().filter(|_| state.role.is_some()) {
+            if let Trigger::Event(event) = &transition.trigger {
+                fields.extend(self.declared(transition.source, event)?.data.names());
+            }
+        }
+        if state.may_stand_in() {
+            let more: Vec<_> = STAND_IN.into_iter().filter(|one| !fields.contains(one)).collect();
+            fields.extend(more);
+        }
+        Some(fields)
+    }
+
+    /// Those of a stand-in's fields that an expression reads of this state's output, which a real
+    /// output must then have too.
+    pub(crate) fn stand_in_reads(&self, id: StateId) -> Vec<&'static str> {
+        let state = &self[id];
+        let reads = |field: &&str| {
+            self.expressions.iter().any(|(expression, site)| {
+                expression.paths().any(|path| match &path.0[..] {
+                    [root, name, output, read, ..] if root == "steps" => {
+                        state.step_name() == Some(name) && output == "output" && read == field
+                    }
+                    [root, output, read, ..] if root == "event" => {
+                        site.state == id && output == "output" && read == field
+                    }
+                    _ => false,
+                })
+            })
+        };
+        STAND_IN.into_iter().filter(|_| state.may_stand_in()).filter(reads).collect()
+    }
 
     /// The output that stands for a timeout or an error. Its usual fields are there, as null, so
     /// that expressions can read them.
-    pub(crate) fn stand_in(&self, outcome: &str, reason: Option<&str>) -> Value {
+    pub(crate) fn stand_in(&self, state: &State, outcome: &str, reason: Option<&str>) -> Value {
         let mut output = json!({ "outcome": outcome });
-        for field in self.fields().unwrap_or_default().iter().filter(|field| **field != "outcome") {
-            output[field] = Value::Null;
-        }
         if let Some(reason) = reason {
             output["reason"] = reason.into();
         }
-        output
+        with_fields(output, &self.output_fields(state).unwrap_or_default())
     }
+}
+
+/// `output`, with null for each of `fields` that it lacks.
+pub(crate) fn with_fields(mut output: Value, fields: &[&str]) -> Value {
+    if let Value::Object(object) = &mut output {
+        fields.iter().for_each(|field| _ = object.entry(*field).or_insert(Value::Null));
+    }
+    output
 }

@@ -6,9 +6,9 @@ use serde_json::json;
 use sprag_protocol::{Object, Time, github::Subject};
 
 use crate::{
-    Chart, Halt, arguments,
+    Chart, Halt,
+    convert::{self, arguments},
     expression::{Expression, Scope, Template},
-    machine::convert,
 };
 
 /// One of a workflow's `triggers`.

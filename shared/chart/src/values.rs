@@ -53,6 +53,13 @@ pub fn digest(bytes: &[u8]) -> String {
     format!("{:032x}", u128::from_be_bytes(half))
 }
 
+/// One of sprag's own types as JSON, in a buffer that seldom has to grow.
+pub fn encoded(value: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(LARGEST_INLINE);
+    serde_json::to_writer(&mut json, value).expect("sprag's types encode as JSON");
+    json
+}
+
 impl Values {
     /// Adds a value that is already in the store.
     pub fn supply(&mut self, digest: String, value: Arc<Value>) {
@@ -73,8 +80,8 @@ impl Values {
     }
 
     /// Holds what sprag has wrapped around values that were kept.
-    pub(crate) fn hold(&mut self, value: Value) -> Stored {
-        let json = serde_json::to_vec(&value).expect("JSON encodes");
+    pub fn hold(&mut self, value: Value) -> Stored {
+        let json = encoded(&value);
         if json.len() <= LARGEST_INLINE {
             return Stored::Inline(Arc::new(value));
         }

@@ -139,10 +139,24 @@ impl Node {
 
     /// The same tree with numbers and booleans as the text that was written.
     pub fn as_written(&self) -> Node {
-        let entry = |entry: &Entry| Entry { value: entry.value.as_written(), ..entry.clone() };
+        self.with_text_for(|_, _| true)
+    }
+
+    /// The same, with text for each number that would not be printed as it is written, such as `1.10`.
+    pub fn losslessly(&self) -> Node {
+        self.with_text_for(|value, written| {
+            value.as_number().is_some_and(|number| number.to_string() != written)
+        })
+    }
+
+    fn with_text_for(&self, wanted: fn(&Value, &str) -> bool) -> Node {
+        let entry =
+            |entry: &Entry| Entry { value: entry.value.with_text_for(wanted), ..entry.clone() };
         let shape = match &self.shape {
-            Shape::Scalar(_, written) => Shape::Text(written.clone()),
-            Shape::List(items) => Shape::List(items.iter().map(Self::as_written).collect()),
+            Shape::Scalar(value, written) if wanted(value, written) => Shape::Text(written.clone()),
+            Shape::List(items) => {
+                Shape::List(items.iter().map(|item| item.with_text_for(wanted)).collect())
+            }
             Shape::Map(entries) => Shape::Map(entries.iter().map(entry).collect()),
             other => other.clone(),
         };

@@ -32,7 +32,7 @@ impl Error {
         }
     }
 
-    /// Whether the same call may yet work. Every call of the API is safe to repeat.
+    /// Whether the same call may yet work. A repeat moves nothing twice.
     pub fn is_passing(&self) -> bool {
         self.status().is_none_or(|status| [429, 502, 503, 504].contains(&status))
     }
@@ -92,7 +92,11 @@ impl Client {
 
     /// For plain HTTP on loopback: no proxy sees its tokens, and no certificates are loaded.
     pub fn loopback() -> Self {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .tls_certs_only([])
+            .build();
         Self { http: http.expect("a client with no certificates builds"), timeout: Some(TIMEOUT) }
     }
 

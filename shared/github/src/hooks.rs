@@ -13,19 +13,15 @@ pub struct FailedDelivery {
     pub id: u64,
     /// Its `X-GitHub-Delivery`, which every attempt shares.
     pub guid: String,
-    /// Its event's name.
-    pub event: String,
+
     /// How often it has been tried.
     pub attempts: usize,
-    /// When it was last tried.
-    pub last_at: Time,
 }
 
 #[derive(Deserialize)]
 struct Attempt {
     id: u64,
     guid: String,
-    event: String,
     delivered_at: Time,
     redelivery: bool,
     status_code: i64,
@@ -59,9 +55,8 @@ impl App {
             (!taken && all.len() < most_attempts).then(|| FailedDelivery {
                 id: first.id,
                 guid: first.guid.clone(),
-                event: first.event.clone(),
+
                 attempts: all.len(),
-                last_at: all[0].delivered_at,
             })
         });
         Ok(failed.collect())

@@ -16,8 +16,6 @@ use crate::{
 pub struct Pull {
     /// Its number.
     pub number: u64,
-    /// Its page.
-    pub url: String,
     /// Its head commit.
     pub sha: String,
     /// Its head branch.
@@ -37,7 +35,6 @@ impl Pull {
         let (head, base) = (&pull["head"], &pull["base"]);
         Ok(Self {
             number: decode(pull["number"].clone())?,
-            url: decode(pull["html_url"].clone())?,
             sha: decode(head["sha"].clone())?,
             branch: decode(head["ref"].clone())?,
             fork: head["repo"]["id"] != base["repo"]["id"],

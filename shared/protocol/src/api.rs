@@ -142,7 +142,7 @@ pub enum Status {
     Done,
     /// Reached a failing final state, or met an error that nothing handled.
     Failed,
-    /// Ended by a person.
+    /// Ended by a person, its parent, or the closing of its subject.
     Cancelled,
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Object, github::Subject, model::Runner};
+use crate::{Object, github::Subject, runner::Runner};
 
 /// Commits everything in a checkout. Gives `{sha}`, which is null when there was nothing to commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,7 +92,7 @@ pub struct Worker {
     pub timeouts: Timeouts,
 }
 
-/// A worker task's limits. One that is absent is the deployment's.
+/// A worker task's limits. One that is absent has sprag's default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeouts {
     /// Until a worker takes it.

@@ -7,6 +7,7 @@ pub mod github;
 mod ids;
 pub mod invocation;
 pub mod model;
+pub mod runner;
 pub mod sandbox;
 pub mod settings;
 pub mod steer;

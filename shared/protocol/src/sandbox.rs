@@ -18,7 +18,7 @@ use crate::{
     InvocationId,
     api::Event,
     invocation::{Commit, Interactive, Worktree},
-    model::Runner,
+    runner::Runner,
     steer::Message,
     turn::Notice,
     workspace::Plan,

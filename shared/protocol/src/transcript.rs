@@ -168,8 +168,7 @@ pub enum Progress {
 pub enum Stop {
     /// It had no more to do.
     EndOfTurn,
-    /// It waits for a tool.
-    ToolUse,
+
     /// It ran out of tokens, requests or time.
     Limit,
     /// sprag ended it.

@@ -2,7 +2,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sprag_chart::{Definition, Record, Stored, Values, digest};
+use sprag_chart::{Definition, Record, Stored, Values, digest, encoded};
 use sprag_protocol::{InvocationId, Time, WorkspaceId, api, steer::Outcome, turn::Receipt};
 
 use crate::{Input, Need, Refusal};
@@ -25,7 +25,7 @@ pub struct Entry {
     /// The list of what it told watchers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub feed: Option<Stored>,
-    /// The visits and picks that it closed. The run forgets them, so that it does not grow.
+    /// What it closed of the things that inputs name. The run forgets them, so that it does not grow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub settled: Vec<Settled>,
 }
@@ -44,7 +44,7 @@ pub enum Name {
     Lease(InvocationId, u64),
 }
 
-/// How a visit or a pick ended.
+/// How something that an input names ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
     /// Which.
@@ -88,7 +88,7 @@ impl Known {
         data.retain(|_, value| !value.is_null());
         let mut data = Value::from(data);
         data.sort_all_objects();
-        Ok(digest(&serde_json::to_vec(&(words, data)).expect("JSON encodes"))[..16].to_owned())
+        Ok(digest(&encoded(&(words, data)))[..16].to_owned())
     }
 }
 

@@ -23,6 +23,7 @@ mod refusal;
 mod report;
 mod run;
 mod sandbox;
+mod slot;
 mod steer;
 mod step;
 mod turn;

@@ -1,4 +1,4 @@
-//! What a run may spend, and waiting for one of its workflow's slots.
+//! What a run may spend.
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,6 @@ const DOLLARS: f64 = 20.0;
 const TOKENS: u64 = 50_000_000;
 const TURNS: u64 = 100;
 const DOLLARS_PER_DAY: f64 = 200.0;
-/// For a workflow with agents. One without spends nothing, and has no cap unless it sets one.
-const CONCURRENT_RUNS: u64 = 50;
 /// The day's total is brought up to date each time that a run has spent this share of its limit.
 const TALLY_EVERY: f64 = 1.0 / 500.0;
 
@@ -31,25 +29,7 @@ pub(crate) struct Budget {
     day: Option<(NaiveDate, f64)>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Slot {
-    #[default]
-    None,
-    Queued,
-    Held,
-}
-
 impl Run {
-    /// How many runs of a workflow may be under way at once, if that is limited.
-    pub fn concurrency(definition: &Definition) -> Option<u64> {
-        definition
-            .root()
-            .limits
-            .concurrent_runs
-            .or((definition.agent_count() > 0).then_some(CONCURRENT_RUNS))
-    }
-
     /// The workflow whose day it counts towards, and that day's limit.
     pub fn account<'a>(&'a self, definition: &'a Definition) -> (&'a str, f64) {
         let (own, parent) = (definition.root(), self.terms.parent.as_ref());
@@ -121,10 +101,7 @@ impl Stepper<'_> {
 
     pub fn resume(&mut self, api::Resume { limits }: &api::Resume) -> Result<(), Refusal> {
         if !self.run.is_active() {
-            return Err(Refusal::Conflict(format!(
-                "the run has already ended as {}",
-                self.run.status()
-            )));
+            return Err(self.run.already_ended());
         }
         let raised = &mut self.run.budget.raised;
         *raised = Limits {
@@ -136,37 +113,6 @@ impl Stepper<'_> {
         match self.run.paused.take().and_then(|_| self.limit_reached()) {
             Some(reason) => Err(Refusal::Conflict(reason)),
             None => Ok(()),
-        }
-    }
-
-    /// Holds back all of a run's work until it has a slot, where its workflow has a cap.
-    pub fn queue(&mut self) {
-        if self.run.is_active() && Run::concurrency(self.definition).is_some() {
-            self.run.slot = Slot::Queued;
-            self.run.outbox.add(Effect::AskForSlot, self.now);
-        }
-    }
-
-    /// Its timers start from now, so that time in the queue times nothing out.
-    pub fn admit_run(&mut self) -> Result<(), Refusal> {
-        if self.run.slot != Slot::Queued || !self.run.is_active() {
-            return Ok(());
-        }
-        self.run.slot = Slot::Held;
-        self.drive(|step| step.retry().map(|()| None))
-    }
-
-    /// Does what is owed to others when a run ends.
-    pub fn wind_up(&mut self) {
-        if self.run.is_active() || self.run.ended_at.is_some() {
-            return;
-        }
-        self.run.ended_at = Some(self.now);
-        if std::mem::take(&mut self.run.slot) != Slot::None {
-            self.run.outbox.add(Effect::FreeSlot, self.now);
-        }
-        if self.run.terms.parent.is_some() {
-            self.run.outbox.add(Effect::TellParent, self.now);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use sprag_chart::Definition;
 use sprag_protocol::{
-    InvocationId,
+    InvocationId, Time,
     api::{self, Status},
 };
 
@@ -14,19 +14,30 @@ impl Run {
         self.retried.is_some_and(|at| request.seq.map_or(self.is_active(), |seen| seen <= at))
     }
 
-    pub(crate) fn migrate(&mut self, old: &Definition, new: &Definition) -> Result<(), Refusal> {
+    pub(crate) fn migrate(
+        &mut self,
+        old: &Definition,
+        new: &Definition,
+        now: Time,
+    ) -> Result<(), Refusal> {
         let (from, to) = (&old.root().name, &new.root().name);
         if from != to {
             return Err(Refusal::Conflict(format!(
                 "the run is of `{from}`, and that definition is of `{to}`"
             )));
+        } else if new.has_workspace() && !old.has_workspace() && self.origin().volumes.is_empty() {
+            // Where a run's sandboxes go is settled as it starts.
+            return Err(Refusal::Conflict(
+                "the run began with no workspace, and that definition has one; start a new run"
+                    .into(),
+            ));
         } else if let Some(turn) = self.ordered_turns().find(|turn| turn.hold.is_none()) {
             let agent = &turn.speaker.agent;
             return Err(Refusal::Conflict(format!(
                 "agent `{agent}` is at work; wait for a gate, or pause the run first"
             )));
         }
-        self.machine = self.machine.migrate(old, new).map_err(Refusal::Conflict)?;
+        self.machine = self.machine.migrate(old, new, now).map_err(Refusal::Conflict)?;
         self.definition = new.hash.clone();
         for turn in &mut self.turns {
             turn.place =

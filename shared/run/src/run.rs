@@ -6,15 +6,16 @@ use sprag_protocol::{
 };
 
 use crate::{
-    Terms,
+    Refusal, Terms,
     call::Calling,
     conversation::Conversation,
     gate::Gate,
     github::OnGithub,
     job::Job,
-    limits::{Budget, Slot},
+    limits::Budget,
     outbox::{Lane, Outbox},
     sandbox::{Review, Sandbox},
+    slot::Slot,
     turn::Turn,
     worker::WorkerTask,
 };
@@ -162,6 +163,10 @@ impl Run {
 
     pub(crate) fn is_active(&self) -> bool {
         !self.status().is_over()
+    }
+
+    pub(crate) fn already_ended(&self) -> Refusal {
+        Refusal::Conflict(format!("the run has already ended as {}", self.status()))
     }
 
     /// Whether it has begun and not ended.

@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
-use sprag_chart::{Arrival, Definition, Halt, Step, digest};
+use sprag_chart::{Arrival, Definition, Halt, Step, digest, encoded};
 use sprag_protocol::Time;
 
 use crate::{
     Effect, Entry, Input, Known, Need, Performed, Refusal, Run, Settled, Task, hold, run::Halted,
+    slot::Slot,
 };
 
 /// The result of a step that changed something. All of it is saved by one write.
@@ -55,7 +56,7 @@ pub fn step(
             .ok_or_else(|| Refusal::Needs(Need::Definition(hash.clone())))
     });
     let target = target.transpose()?;
-    target.iter().try_for_each(|target| run.migrate(definition, target))?;
+    target.iter().try_for_each(|target| run.migrate(definition, target, now))?;
     let definition = target.as_deref().unwrap_or(definition);
 
     let in_wake = matches!(input, Input::Wake { .. });
@@ -90,7 +91,7 @@ pub fn step(
         return Ok(None);
     }
     run.seq += 1;
-    let encoded = serde_json::to_vec(&run).expect("a run encodes");
+    let encoded = encoded(&run);
     let entry = Entry {
         seq: run.seq,
         at: now,
@@ -98,7 +99,7 @@ pub fn step(
         definition: definition.hash.clone(),
         digest: digest(&encoded)[..16].to_owned(),
         states: run.machine.states(definition),
-        feed: (!feed.is_empty()).then(|| known.values.keep(feed.into())).transpose()?,
+        feed: (!feed.is_empty()).then(|| known.values.hold(feed.into())),
         settled,
     };
     Ok(Some(Moved { run, encoded, entry, tasks }))
@@ -150,9 +151,9 @@ impl Stepper<'_> {
                 self.run.halted = Some(Halted::Cancelled);
                 Ok(())
             }
-            Input::Cancel { .. } if self.run.halted != Some(Halted::Cancelled) => Err(
-                Refusal::Conflict(format!("the run has already ended as {}", self.run.status())),
-            ),
+            Input::Cancel { .. } if self.run.halted != Some(Halted::Cancelled) => {
+                Err(self.run.already_ended())
+            }
             Input::Wake { reclaim: true } => {
                 self.run.outbox.reclaim(self.now);
                 Ok(())
@@ -165,11 +166,10 @@ impl Stepper<'_> {
             Input::Work { task, input, by } => self.work(*task, input, by),
             Input::Github(heard) => self.hear(heard),
             Input::Retry { .. } => self.retry(),
-            Input::Migrate { .. } if self.run.is_active() => self.drive(|_| Ok(None)),
-            Input::Migrate { .. } => Err(Refusal::Conflict(format!(
-                "the run has already ended as {}",
-                self.run.status()
-            ))),
+            Input::Migrate { .. } if self.run.is_active() => {
+                self.drive(|step| step.open_missing_workspaces().map(|()| None))
+            }
+            Input::Migrate { .. } => Err(self.run.already_ended()),
             Input::Steer { action, turn, message } => self.steer(*action, *turn, message.clone()),
             Input::Resume { request, .. } => self.resume(request),
             Input::Attach { request, .. } => self.attach(request),
@@ -238,6 +238,20 @@ impl Stepper<'_> {
         hold::collect_answers(&mut step, turns)?;
         self.feed.append(&mut step.feed);
         Ok(())
+    }
+
+    /// Does what is owed to others when a run ends.
+    fn wind_up(&mut self) {
+        if self.run.is_active() || self.run.ended_at.is_some() {
+            return;
+        }
+        self.run.ended_at = Some(self.now);
+        if std::mem::take(&mut self.run.slot) != Slot::None {
+            self.run.outbox.add(Effect::FreeSlot, self.now);
+        }
+        if self.run.terms.parent.is_some() {
+            self.run.outbox.add(Effect::TellParent, self.now);
+        }
     }
 
     /// Brings everything around the chart into line with it.

@@ -118,12 +118,7 @@ impl Stepper<'_> {
     /// Ends a turn by telling the chart `what` its agent did.
     pub fn fault(&mut self, id: InvocationId, what: &str) -> Result<(), Refusal> {
         let Some(turn) = self.run.turn_mut(id) else { return Ok(()) };
-        let (agent, values) = (turn.speaker.agent.clone(), &mut self.known.values);
-        let reason = format!("Agent `{agent}` {what}");
-        let event = Event::own(
-            "agent.fault",
-            [("agent", values.encode(&agent)?), ("reason", values.encode(&reason)?)],
-        );
+        let event = Event::fault(&turn.speaker.agent, what, &mut self.known.values)?;
         self.deliver(Arrival::Fault(id, event))
     }
 

@@ -17,7 +17,7 @@ use sprag_chart::{Needs, Origin};
 use sprag_protocol::{
     RunId, SandboxId,
     api::LocalOptions,
-    model::Runner,
+    runner::Runner,
     sandbox::{Health, Launch, Site, layout},
     settings::secret_variable,
     usage::Prices,
@@ -141,11 +141,9 @@ impl Local {
         let name = run.workspace_name(sandbox.workspace);
         let _lock = self.vacate(&name, u32::MAX).await?;
         let volume = self.volumes().join(&name);
-        if volume.exists() && tokio::fs::remove_dir_all(&volume).await.is_err() {
-            // Some tools, Go among them, leave folders that their owner cannot write to.
-            Command::new("chmod").args(["-R", "u+rwX"]).arg(&volume).status().await?;
-            tokio::fs::remove_dir_all(&volume).await?;
-        }
+        tokio::task::spawn_blocking(move || layout::remove_tree(&volume))
+            .await
+            .map_err(std::io::Error::other)??;
         for extension in ["log", "lock"] {
             let _ = fs::remove_file(self.file(&name, extension));
         }

@@ -1,15 +1,15 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use chrono::TimeDelta;
-use futures::{StreamExt, future::BoxFuture};
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use sprag_protocol::Time;
 use sprag_store::{Due, RunItem};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{Error, Service, apply::Session, snapshot::Loaded};
+use crate::{Service, apply::Session, snapshot::Loaded};
 
-const SWEEP_EVERY: Duration = Duration::from_secs(60);
+pub(crate) const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 /// Anything due later than this is left for a sweep to find.
 const HORIZON: TimeDelta = TimeDelta::seconds(90);
@@ -19,10 +19,7 @@ const HORIZON: TimeDelta = TimeDelta::seconds(90);
 const LONG_LEASE: TimeDelta = TimeDelta::seconds(50);
 
 /// A message this early was sent by a function whose clock differs, and is waited for.
-const SKEW: TimeDelta = TimeDelta::seconds(1);
-
-const MOST_PER_SHARD: usize = 500;
-const AT_ONCE: usize = 16;
+pub(crate) const SKEW: TimeDelta = TimeDelta::seconds(1);
 
 /// Wakes a run when it is due, sooner than the next sweep would.
 pub enum Alarm {
@@ -91,16 +88,6 @@ impl Service {
                 }
             }
         }
-    }
-
-    /// Sets alarms for what falls due before the next sweep, having been too far off for one.
-    pub async fn look_ahead(&self) -> Result<(), Error> {
-        let now = self.now();
-        let soon = self.parts.store.due(now + SWEEP_EVERY + SKEW, MOST_PER_SHARD).await?;
-        futures::stream::iter(soon.into_iter().filter(|(due, _)| *due > now))
-            .for_each_concurrent(AT_ONCE, |(due, what)| self.set_alarm(what, due))
-            .await;
-        Ok(())
     }
 
     /// Answers an alarm, and says whether that went well. None can be withdrawn, so one whose run is

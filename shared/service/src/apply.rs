@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
-use sprag_chart::Definition;
+use sprag_chart::{Definition, encoded};
 use sprag_protocol::{RunId, Time};
 use sprag_run::{Input, Known, Moved, Refusal, Run, Task, step};
 use sprag_store::{Listed, Room, RunItem, Saved};
@@ -181,13 +181,13 @@ impl Session {
         definition: Arc<Definition>,
         moved: Moved,
     ) -> Result<Saved, Error> {
-        let Moved { run, encoded, entry, tasks } = moved;
+        let Moved { run, encoded: state, entry, tasks } = moved;
         let (service, id) = (self.service.clone(), self.id);
         let (store, cache) = (&service.parts.store, &service.cache);
         for (digest, value) in self.known.values.take_made() {
             let key = (id, digest);
             if cache.values.get(&key).is_none() {
-                let json = serde_json::to_vec(&value).expect("JSON encodes");
+                let json = encoded(&value);
                 store.put_value(id, &key.1, &json).await?;
                 if json.len() <= LARGEST_CACHED {
                     cache.values.put(key, value);
@@ -196,15 +196,16 @@ impl Session {
         }
         let awake = |run: &Run| run.running_sandboxes().next().is_some();
         let has_sandbox = awake(&run) || before.is_some_and(|loaded| awake(&loaded.run));
+        if let Some(before) = before {
+            before.page(store).await?;
+        }
         let before = before.map(|loaded| &loaded.item);
-        let tail = store
-            .extend_history(before, &serde_json::to_vec(&entry).expect("an entry encodes"))
-            .await?;
+        let tail = RunItem::next_tail(before, &encoded(&entry));
         let due_at = service.due_at(&run, before.and_then(|item| item.due_at), entry.at);
-        let item = RunItem { id, seq: run.seq, state: encoded, tail, due_at };
+        let item = RunItem { id, seq: run.seq, state, tail, due_at };
         let ends = run.status().is_over() || matches!(entry.input, Input::Retry { .. });
         let room = if ends { Room::All } else { Room::Usual };
-        let saved = self.write(before, Loaded { run, item, definition }, room).await?;
+        let saved = self.write(before, Loaded::new(run, item, definition), room).await?;
         if saved == Saved::Yes {
             tracing::info!(target: "metric", steps = 1);
             tracing::debug!(seq = entry.seq, states = ?entry.states, "stepped");
@@ -212,9 +213,24 @@ impl Session {
                 .settled
                 .extend(entry.settled.into_iter().map(|settled| (settled.name, Some(settled))));
             self.tasks.extend(tasks);
+            self.page_ahead();
             service.announce(id, entry.seq, has_sandbox).await;
         }
         Ok(saved)
+    }
+
+    /// A server that remembers the run writes its page now, so that the next step need not wait for
+    /// that. Should this fail, that step writes it.
+    fn page_ahead(&self) {
+        let is_due = |loaded: &&Arc<Loaded>| loaded.item.is_tail_full() && self.remembers(loaded);
+        if let Some(loaded) = self.loaded.as_ref().filter(is_due).cloned() {
+            let store = self.service.parts.store.clone();
+            tokio::spawn(async move { loaded.page(&store).await });
+        }
+    }
+
+    fn remembers(&self, loaded: &Loaded) -> bool {
+        self.service.parts.warm && loaded.run.expires_at().is_none()
     }
 
     /// The conditional write.
@@ -238,7 +254,7 @@ impl Session {
         if saved == Saved::Yes {
             self.alarm = self.alarm.after(before, &after, self.service.now());
             let after = Arc::new(after);
-            if parts.warm && after.run.expires_at().is_none() {
+            if self.remembers(&after) {
                 runs.put(self.id, after.clone());
             }
             (self.loaded, self.current) = (Some(after), true);

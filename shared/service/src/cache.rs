@@ -18,7 +18,7 @@ pub(crate) struct Cache {
     pub definitions: Arc<Recent<String, Definition, 64>>,
     /// By run as well, since being here means that the run's copy is stored.
     pub values: Recent<(RunId, String), Value, 64>,
-    /// By a digest of its settings and key. It holds only tokens, which are good until they expire.
+    /// By a digest of its key. It holds only tokens, which are good until they expire.
     pub app: Recent<String, sprag_github::App, 1>,
     pub runs: Recent<RunId, Loaded, 512>,
 }

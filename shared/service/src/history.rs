@@ -5,12 +5,9 @@ use sprag_protocol::api;
 use sprag_run::{Entry, Name, Settled};
 use sprag_store::{Order, RunItem};
 
-use crate::{Error, Service, Snapshot};
+use crate::{Error, FULL_REPLY, Service, Snapshot};
 
 const PAGES_AT_ONCE: usize = 16;
-
-/// A page of history stops growing at this many bytes, to stay within what Lambda can return.
-const FULL_REPLY: usize = 2 << 20;
 
 fn lines<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Error> {
     let entries = serde_json::Deserializer::from_slice(bytes).into_iter();
@@ -88,7 +85,7 @@ impl Snapshot {
         let (mut items, mut size) = (Vec::new(), 0);
         for entry in self.entries(after, most).await? {
             let step = self.read(|_, _, known| entry.view(known)).await?;
-            size += step.input.to_string().len();
+            size += sprag_chart::encoded(&step).len();
             items.push(step);
             if size > FULL_REPLY {
                 break;

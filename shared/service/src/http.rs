@@ -165,7 +165,7 @@ impl WorkflowFile {
 }
 
 /// Reads a JSON body.
-pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(|why| {
         match why.is_data() {

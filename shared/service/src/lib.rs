@@ -12,6 +12,7 @@ mod feed;
 mod github;
 mod history;
 pub mod http;
+mod listing;
 mod mend;
 mod openapi;
 mod orphans;
@@ -22,10 +23,12 @@ mod queues;
 mod records;
 mod replay;
 mod routes;
+mod schedules;
 mod secrets;
 mod slots;
 mod snapshot;
 mod start;
+mod steer;
 mod tokens;
 mod transcript;
 mod triggers;
@@ -50,6 +53,9 @@ pub use self::{
     snapshot::Snapshot,
     tokens::{Caller, Tokens},
 };
+
+/// A page stops growing at this many bytes, to stay within what Lambda can return.
+const FULL_REPLY: usize = 2 << 20;
 
 /// What a service is made of.
 pub struct Parts {

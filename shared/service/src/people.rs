@@ -40,7 +40,8 @@ fn is_name(name: &str) -> bool {
 }
 
 impl Person {
-    pub(crate) fn admin() -> Self {
+    /// The holder of the deployment's own token.
+    pub fn admin() -> Self {
         Self {
             name: ADMIN.to_owned(),
             grant: Grant { scopes: vec![Scope::Admin], ..Grant::default() },

@@ -13,14 +13,12 @@ use sprag_run::{Input, Known, Ticket, WorkerInput};
 use sprag_store::Span;
 use tokio::time::Instant;
 
-use crate::{Alarm, Error, Service, records::Held};
+use crate::{Alarm, Error, FULL_REPLY, Service, records::Held};
 
 const SETTINGS: &str = "queues";
 const LARGEST_BATCH: u8 = 32;
 /// So many more tickets are read than are wanted, since other workers take some.
 const SPARE: usize = 16;
-/// A batch stops growing at this many bytes, to stay within what Lambda can return.
-const FULL_REPLY: usize = 2 << 20;
 const LONGEST_WAIT: f64 = 20.0;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

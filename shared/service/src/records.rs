@@ -4,11 +4,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sprag_protocol::Time;
 use sprag_store::{Due, Record, Saved, Span};
 
-use crate::{
-    Error, Service,
-    github::{INBOX, REDELIVERIES, SUBJECT},
-    triggers::SCHEDULES,
-};
+use crate::{Error, Service};
 
 /// A value, and the record that it was read from or will be written as.
 pub(crate) struct Held<T> {
@@ -85,26 +81,5 @@ impl Service {
     pub(crate) async fn erase(&self, record: &Record) -> Result<bool, Error> {
         Ok(self.parts.store.erase(&record.partition, &record.sort, Some(record.version)).await?
             == Saved::Yes)
-    }
-
-    /// Does what a record is due for. Unless its kind has something else to do, it has expired.
-    pub(crate) async fn wake_record(&self, partition: &str, sort: &str) -> Result<(), Error> {
-        let Some(record) = self.parts.store.record(partition, sort).await? else { return Ok(()) };
-        match record.due_at {
-            Some(due) if due <= self.now() => match partition.split('#').next().unwrap_or_default()
-            {
-                SCHEDULES => self.keep_schedule(record).await,
-                INBOX => self.process_delivery(record).await,
-                REDELIVERIES => self.redeliver(record).await,
-                SUBJECT => self.expire_subject(record).await,
-                _ => self.erase(&record).await.map(drop),
-            },
-            later => {
-                if let Some(due) = later {
-                    self.set_alarm(Due::Record(record.partition, record.sort), due).await;
-                }
-                Ok(())
-            }
-        }
     }
 }

@@ -91,8 +91,14 @@ impl Snapshot {
                 continue;
             }
             for admitted in line.iter().filter(|waiting| holders.value.contains(&waiting.value)) {
-                service.apply(admitted.value, Input::Admit {}, Known::default()).await?;
-                service.erase(&admitted.record).await?;
+                match service.apply(admitted.value, Input::Admit {}, Known::default()).await {
+                    Ok(_) => _ = service.erase(&admitted.record).await?,
+                    Err(error) if error.is_passing() => return Err(error),
+                    // It keeps its place and its slot, and holds up no run behind it.
+                    Err(error) => {
+                        tracing::error!(run = %admitted.value, %error, "it could not be admitted")
+                    }
+                }
             }
             if leaving.take().is_none() || holders.value.len() >= cap {
                 return Ok(());

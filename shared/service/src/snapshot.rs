@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
 use sprag_chart::Definition;
 use sprag_protocol::{RunId, api};
 use sprag_run::{Known, Need, Refusal, Run};
-use sprag_store::{Found, Listing, RunItem};
+use sprag_store::{RunItem, Store};
+use tokio::sync::OnceCell;
 
 use crate::{Error, Service, cache::LARGEST_CACHED};
 
@@ -15,6 +15,21 @@ pub(crate) struct Loaded {
     pub run: Run,
     pub item: RunItem,
     pub definition: Arc<Definition>,
+    paged: OnceCell<()>,
+}
+
+impl Loaded {
+    pub fn new(run: Run, item: RunItem, definition: Arc<Definition>) -> Self {
+        Self { run, item, definition, paged: OnceCell::new() }
+    }
+
+    /// Writes a full tail as a page of history, unless that is done already.
+    pub async fn page(&self, store: &Store) -> Result<(), Error> {
+        if self.item.is_tail_full() {
+            self.paged.get_or_try_init(|| store.write_page(&self.item)).await?;
+        }
+        Ok(())
+    }
 }
 
 /// A run at one moment, to be read.
@@ -53,9 +68,6 @@ impl Snapshot {
     }
 }
 
-/// A run in a listing, with its snapshot unless it cannot be read.
-type Listed = (api::Run, Option<Snapshot>);
-
 impl Service {
     /// Reads a run as it is now.
     pub async fn look(&self, id: RunId) -> Result<Snapshot, Error> {
@@ -63,67 +75,9 @@ impl Service {
         Ok(Snapshot { service: self.clone(), loaded, known: Known::default(), moved: false })
     }
 
-    /// Up to `most` runs after the position `after`, and the position to go on from. A run that
-    /// cannot be read is listed as failed, with why, so that it hides no other.
-    pub async fn list(
-        &self,
-        listing: Listing,
-        after: Option<&str>,
-        most: usize,
-    ) -> Result<api::Page<Listed>, Error> {
-        let (found, next) = self.parts.store.list(listing, after, most).await?;
-        let listed = futures::future::try_join_all(found.iter().map(|found| self.listed(found)));
-        Ok(api::Page { items: listed.await?.into_iter().flatten().collect(), next })
-    }
-
-    async fn listed(&self, found: &Found) -> Result<Option<Listed>, Error> {
-        let read = async {
-            let mut snapshot = self.look(found.id).await?;
-            Ok::<_, Error>((snapshot.view().await?, Some(snapshot)))
-        };
-        let error = match read.await {
-            Ok(listed) => return Ok(Some(listed)),
-            Err(error) if error.is_passing() => return Err(error),
-            Err(error) if error.status() == StatusCode::NOT_FOUND => return Ok(None),
-            Err(error) => error,
-        };
-        tracing::info!(target: "metric", unreadable_runs = 1);
-        tracing::error!(run = %found.id, %error, "a listed run cannot be read");
-        let view = serde_json::json!({
-            "id": found.id, "workflow": found.workflow, "started_at": found.time(), "seq": 0,
-            "status": "failed", "states": ["(unreadable)"], "error": error.to_string(),
-            "context": {}, "gates": [], "output": null,
-        });
-        Ok(serde_json::from_value(view).ok().map(|view| (view, None)))
-    }
-
     /// Whether a run has yet to end, if there is such a run.
     pub(crate) async fn is_live(&self, id: RunId) -> Result<Option<bool>, Error> {
         Ok(self.load(id).await?.map(|loaded| !loaded.run.status().is_over()))
-    }
-
-    /// The run that an id, or a unique prefix of one, names.
-    pub(crate) async fn resolve(&self, name: &str) -> Result<RunId, Error> {
-        if let Ok(id) = name.parse() {
-            return Ok(id);
-        }
-        let plausible = (1..36).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-        let found = if plausible {
-            self.parts.store.find(&name.to_ascii_lowercase(), 2).await?
-        } else {
-            Vec::new()
-        };
-        match found[..] {
-            [id] => Ok(id),
-            [first, second] => Err(Error::new(
-                StatusCode::CONFLICT,
-                format!(
-                    "`{name}` starts more than one run's id, such as {first} and {second}; give more of it"
-                ),
-            )),
-            _ => Err(no_run(name)),
-        }
     }
 
     pub(crate) async fn load(&self, id: RunId) -> Result<Option<Arc<Loaded>>, Error> {
@@ -133,7 +87,7 @@ impl Service {
         let definition = self.definition(&run.definition).await?;
         let definition = definition
             .ok_or_else(|| Error::damaged("the run's definition", "it is not in the table"))?;
-        Ok(Some(Arc::new(Loaded { run, item, definition })))
+        Ok(Some(Arc::new(Loaded::new(run, item, definition))))
     }
 
     pub(crate) async fn supply(

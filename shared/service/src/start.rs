@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use sprag_chart::{Definition, Origin};
+use sprag_chart::{Definition, Origin, Start};
 use sprag_protocol::{
     Object, RunId,
     api::{self, LocalOptions},
@@ -38,6 +38,19 @@ impl NewRun {
         }));
         let (terms, local) = Default::default();
         Self { definition, origin: Origin { id, ..Origin::default() }, terms, input, local, by }
+    }
+
+    /// One that a trigger starts, once for each `occasion`. No caller's key can hold a NUL.
+    pub fn triggered(
+        definition: Arc<Definition>,
+        occasion: &str,
+        start: Start,
+        by: String,
+    ) -> Self {
+        let mut new =
+            Self::new(definition, Some(format!("\0{occasion}").as_bytes()), start.input, by);
+        new.origin.subject = start.subject;
+        new
     }
 }
 

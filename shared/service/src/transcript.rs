@@ -88,7 +88,7 @@ impl Service {
     }
 
     /// The `seq` of a transcript's last event, or 0.
-    pub async fn transcript_end(&self, run: RunId) -> Result<u64, Error> {
+    pub(crate) async fn transcript_end(&self, run: RunId) -> Result<u64, Error> {
         Ok(self.marks(run).await?.seq)
     }
 }

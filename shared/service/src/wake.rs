@@ -6,7 +6,14 @@ use sprag_protocol::Time;
 use sprag_run::{Input, Known};
 use sprag_store::{Due, Room, RunItem};
 
-use crate::{Error, Service, alarm::Owed, apply::Session, snapshot::Loaded};
+use crate::{
+    Error, Service,
+    alarm::{Owed, SKEW, SWEEP_EVERY},
+    apply::Session,
+    github::{INBOX, REDELIVERIES, SUBJECT},
+    schedules::SCHEDULES,
+    snapshot::Loaded,
+};
 
 const MOST_PER_SHARD: usize = 500;
 const AT_ONCE: usize = 16;
@@ -21,6 +28,16 @@ impl Service {
             .for_each_concurrent(AT_ONCE, async |(_, what)| _ = self.wake(what, reclaim).await)
             .await;
         Ok(count)
+    }
+
+    /// Sets alarms for what falls due before the next sweep, having been too far off for one.
+    pub async fn look_ahead(&self) -> Result<(), Error> {
+        let now = self.now();
+        let soon = self.parts.store.due(now + SWEEP_EVERY + SKEW, MOST_PER_SHARD).await?;
+        futures::stream::iter(soon.into_iter().filter(|(due, _)| *due > now))
+            .for_each_concurrent(AT_ONCE, |(due, what)| self.set_alarm(what, due))
+            .await;
+        Ok(())
     }
 
     /// Whether any run is due by `time`.
@@ -43,6 +60,27 @@ impl Service {
         }
         let failure = woken.err().filter(|error| error.status() != StatusCode::NOT_FOUND);
         failure.inspect(|error| tracing::error!(?what, %error, "it could not be woken")).is_none()
+    }
+
+    /// Does what a record is due for. Unless its kind has something else to do, it has expired.
+    async fn wake_record(&self, partition: &str, sort: &str) -> Result<(), Error> {
+        let Some(record) = self.parts.store.record(partition, sort).await? else { return Ok(()) };
+        match record.due_at {
+            Some(due) if due <= self.now() => match partition.split('#').next().unwrap_or_default()
+            {
+                SCHEDULES => self.keep_schedule(record).await,
+                INBOX => self.process_delivery(record).await,
+                REDELIVERIES => self.redeliver(record).await,
+                SUBJECT => self.expire_subject(record).await,
+                _ => self.erase(&record).await.map(drop),
+            },
+            later => {
+                if let Some(due) = later {
+                    self.set_alarm(Due::Record(record.partition, record.sort), due).await;
+                }
+                Ok(())
+            }
+        }
     }
 }
 
@@ -75,8 +113,7 @@ impl Session {
         match self.service.due_at(&loaded.run, stored, now) {
             due_at if due_at != stored => {
                 let item = RunItem { due_at, ..loaded.item.clone() };
-                let after =
-                    Loaded { run: loaded.run.clone(), item, definition: loaded.definition.clone() };
+                let after = Loaded::new(loaded.run.clone(), item, loaded.definition.clone());
                 let _ = self.write(Some(&loaded.item), after, Room::All).await?;
             }
             Some(due) if self.alarm != Owed::SetFor(due) => self.alarm = Owed::At(due),

@@ -3,8 +3,8 @@
 use sprag_protocol::RunId;
 
 use crate::{
-    Error, Store,
-    item::{Item, LARGEST_BODY, compress, decompress, number, text},
+    Error, Store, compress, decompress,
+    item::{Item, LARGEST_BODY, number, text},
 };
 
 impl Store {

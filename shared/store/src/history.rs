@@ -3,8 +3,8 @@
 use sprag_protocol::RunId;
 
 use crate::{
-    Error, RunItem, Store,
-    item::{Item, compress, decompress, text},
+    Error, RunItem, Store, compress, decompress,
+    item::{Item, text},
     transport::{Query, Range},
 };
 
@@ -24,30 +24,28 @@ fn page_key(last: u64) -> String {
     format!("page#{last:020}")
 }
 
-impl Store {
+impl RunItem {
+    /// Whether its tail must be [written as a page](Store::write_page) before the next step is saved.
+    pub fn is_tail_full(&self) -> bool {
+        self.tail.len() >= FULL_TAIL
+    }
+
     /// The tail for the step after `before`, with `entry` as its last line.
-    ///
-    /// A full tail is first written as a page. That holds only saved steps and depends only on
-    /// `before`, so writers who race all write the same page.
-    pub async fn extend_history(
-        &self,
-        before: Option<&RunItem>,
-        entry: &[u8],
-    ) -> Result<Vec<u8>, Error> {
-        let kept = match before {
-            Some(run) if run.tail.len() >= FULL_TAIL => {
-                self.put(Item::new(run.id, page_key(run.seq)).with_body(compress(&run.tail)))
-                    .await?;
-                &[]
-            }
-            Some(run) => &run.tail[..],
-            None => &[],
-        };
-        Ok([kept, entry, b"\n"].concat())
+    pub fn next_tail(before: Option<&Self>, entry: &[u8]) -> Vec<u8> {
+        let kept = before.filter(|run| !run.is_tail_full()).map_or(&[][..], |run| &run.tail);
+        [kept, entry, b"\n"].concat()
+    }
+}
+
+impl Store {
+    /// Writes a run's tail as a page. That holds only saved steps, so writers who race all write
+    /// the same page.
+    pub async fn write_page(&self, run: &RunItem) -> Result<(), Error> {
+        self.put(Item::new(run.id, page_key(run.seq)).with_body(compress(&run.tail))).await
     }
 
     /// Up to `most` pages, each as the number of its last step and its lines. The last of a run's
-    /// pages can repeat its tail, where a writer died between the page and the save.
+    /// pages can repeat its tail, until the next step is saved.
     pub async fn pages(
         &self,
         id: RunId,

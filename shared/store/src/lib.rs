@@ -11,7 +11,9 @@
 //!
 //! Pages, values and definitions never change. Every read of the table is consistent; an index may lag.
 
+mod access;
 mod blobs;
+mod compression;
 mod dynamo;
 mod history;
 mod indexes;
@@ -28,9 +30,10 @@ use aws_sdk_dynamodb::Client;
 use self::{dynamo::Dynamo, transport::Transport};
 
 pub use self::{
+    compression::{compress, decompress},
     history::Order,
     indexes::{Due, Found, Listing},
-    item::{FORMAT, compress, decompress},
+    item::FORMAT,
     records::{Record, Span},
     runs::{Listed, Room, RunItem, Saved},
 };

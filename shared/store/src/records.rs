@@ -1,9 +1,9 @@
 //! Items that are not runs: tokens, deliveries, subjects, queues, transcripts and the like.
 
 use crate::{
-    Error, Saved, Store,
+    Error, Saved, Store, compress, decompress,
     indexes::shard_of,
-    item::{Item, LARGEST_BODY, compress, decompress, key, number, text},
+    item::{Item, LARGEST_BODY, key, number, text},
     transport::{Query, Range},
 };
 

@@ -3,9 +3,9 @@
 use sprag_protocol::{RunId, Time};
 
 use crate::{
-    Error, Store,
+    Error, Store, compress, decompress,
     indexes::{position, shard},
-    item::{Item, LARGEST_BODY, compress, decompress, key, number, text},
+    item::{Item, LARGEST_BODY, key, number, text},
     transport::{Query, Range},
 };
 

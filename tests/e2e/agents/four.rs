@@ -7,7 +7,8 @@ use tokio::{io::AsyncWriteExt, process::Child};
 
 use super::processes::{kill_all_at_home, vacated};
 use crate::{
-    steering::{Joined, outcome, steer},
+    interactive::Joined,
+    steering::{outcome, steer},
     support::{
         Api, Lab, eventually, git,
         model::{KEY, Line, Model},
@@ -76,12 +77,9 @@ impl Agent {
         let mut lab = Lab::new();
         let model = Model::serve_as(&mut lab, self.model, script).await;
         let (_dev, api) = lab.dev(&[]).await;
-        let (runner, name) = (format!("runner={}", self.runner), format!("model={}", self.model));
-        let params = ["run", "task", "--detach", "-p", "repos=app", "-p", &runner, "-p", &name];
-        let input = ["-i", "prompt=Write the answer down.", "-i", "thinking=low"];
-        let run = lab.sprag(&[&params[..], &input].concat()).await.ok();
-        let run =
-            lab.sprag(&["status", &run, "--json"]).await.json()["id"].as_str().unwrap().into();
+        let name = format!("model={}", self.model);
+        let more = ["-p", &name, "-i", "prompt=Write the answer down.", "-i", "thinking=low"];
+        let run = lab.start_task("task", self.runner, &more).await.ok();
         Task { lab, model, api, run, _dev }
     }
 }

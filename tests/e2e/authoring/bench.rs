@@ -39,13 +39,12 @@ fn median(mut times: [f64; TIMES]) -> f64 {
 #[test]
 #[ignore = "a benchmark; run tests/bench/run"]
 fn check() {
-    let (lab, sprag) =
-        (Lab::new(), std::env::var("SPRAG_BIN").unwrap_or_else(|_| SPRAG.to_owned()));
+    let lab = Lab::new();
     let large = lab.write("ring.yaml", &ring(1000)).display().to_string();
     let files = shipped::WORKFLOWS.map(|(name, _)| (name, name));
     for (name, file) in files.into_iter().chain([("1000 states", large.as_str())]) {
         let check = || {
-            let output = Command::new(&sprag).args(["check", "--strict", file]).output().unwrap();
+            let output = Command::new(SPRAG).args(["check", "--strict", file]).output().unwrap();
             assert!(output.status.success(), "{output:?}");
         };
         println!("check {name}: {:.1} ms", median([(); TIMES].map(|()| seconds(check))) * 1e3);

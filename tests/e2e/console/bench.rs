@@ -1,30 +1,22 @@
 //! How long pages take, and what they weigh, in a large deployment and on a long run.
 
-use std::time::Instant;
-
 use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::Console;
-use crate::support::{Lab, SPRAG};
+use crate::support::{Lab, figure, median_ms};
 
 const MANY: u64 = 10_000;
 const TRIES: usize = 9;
 
-async fn start(lab: &Lab) -> Console {
-    Console::of(lab, &std::env::var("SPRAG_BIN").unwrap_or_else(|_| SPRAG.to_owned())).await
-}
-
 async fn measure(console: &Console, name: &str, path: &str) {
-    let (weight, mut times) = (console.page(path).await.len(), Vec::new());
-    for _ in 0..TRIES {
-        let began = Instant::now();
-        console.page(path).await;
-        times.push(began.elapsed());
-    }
-    times.sort();
-    println!("console {name}, median: {:.1} ms", times[TRIES / 2].as_secs_f64() * 1e3);
-    println!("console {name}, weight: {:.1} KB", weight as f64 / 1e3);
+    let weight = console.page(path).await.len();
+    figure(
+        &format!("console {name}"),
+        median_ms(TRIES, async || drop(console.page(path).await)).await,
+        "ms",
+    );
+    figure(&format!("console {name}, weight"), weight as f64 / 1e3, "KB");
     assert!(weight < super::HEAVIEST);
 }
 
@@ -32,7 +24,7 @@ async fn measure(console: &Console, name: &str, path: &str) {
 #[ignore = "a benchmark; run tests/bench/run"]
 async fn with_ten_thousand_runs() {
     let lab = Lab::new();
-    let console = &start(&lab).await;
+    let console = &Console::start(&lab).await;
     let (_, first) = console.notes("The first").await;
     let start = async |number| {
         console.api.start("notes", json!({ "title": format!("Note {number}") })).await;
@@ -59,7 +51,7 @@ async fn with_ten_thousand_runs() {
 #[ignore = "a benchmark; run tests/bench/run"]
 async fn on_a_run_of_ten_thousand_steps() {
     let lab = Lab::new();
-    let console = start(&lab).await;
+    let console = Console::start(&lab).await;
     let (run, at) = console.notes("A long one").await;
     for visit in 1..MANY {
         let data = json!({ "text": format!("Note {visit}") });

@@ -44,7 +44,7 @@ impl Account {
             calls: Mutex::default(),
             roles: Roles::read(),
             dev: format!("{dev}/"),
-            client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            client: crate::support::direct().build().unwrap(),
         });
         let router = Router::new().route("/{function}/", post(answer)).with_state(account.clone());
         tokio::spawn(axum::serve(listener, router).into_future());

@@ -10,7 +10,7 @@ async fn a_reviewer_signs_in_and_answers_through_the_console_function_within_its
     let aws = Emulator::start(&["start", "poll", "manage", "wake", "console"]).await;
     aws.api.push("notes", NOTES).await.expect(200);
     let run = aws.api.start("notes", json!({ "title": "The plan" })).await;
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let client = crate::support::direct();
     let client = client.redirect(Policy::none()).build().unwrap();
     let post = |path: &str, form: String| {
         let request = client.post(format!("{}/console/{path}", aws.api.url)).body(form);

@@ -3,26 +3,14 @@
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
-use sprag_client::local;
 use sprag_protocol::transcript::Body;
-use tokio::process::Child;
 
 use super::{AWAIT_GO, Frame, quiet_run, said, touch, until, watch};
-use crate::support::{Api, Lab, Printed, SPRAG, eventually};
+use crate::support::{Lab, Printed, SPRAG};
 
 const LINES: usize = 1000;
 const EVENTS: usize = 100_000;
 const BATCH: usize = 500;
-
-fn binary() -> String {
-    std::env::var("SPRAG_BIN").unwrap_or_else(|_| SPRAG.to_owned())
-}
-
-async fn serve(lab: &Lab) -> (Child, Api) {
-    let child = lab.program(&binary()).args(["dev", "--port", "0"]).spawn().unwrap();
-    let server = eventually("sprag dev", async || local::find(&lab.data)).await;
-    (child, Api::new(server.url, server.token))
-}
 
 fn report(name: &str, mut milliseconds: Vec<f64>) {
     milliseconds.sort_by(f64::total_cmp);
@@ -36,7 +24,7 @@ fn report(name: &str, mut milliseconds: Vec<f64>) {
 #[ignore = "a benchmark; run tests/bench/run"]
 async fn from_an_agent_to_a_watcher() {
     let lab = Lab::new();
-    let (_dev, api) = serve(&lab).await;
+    let (_dev, api) = lab.dev(&[]).await;
     let script =
         format!("{AWAIT_GO}; for i in $(seq {LINES}); do date +%s%N; sleep 0.01; done; sleep 600");
     let run = lab.task(&script, &[]).await;
@@ -62,7 +50,7 @@ async fn from_an_agent_to_a_watcher() {
 #[ignore = "a benchmark; run tests/bench/run"]
 async fn opening_a_long_transcript_at_its_tail() {
     let lab = Lab::new();
-    let (_dev, api) = serve(&lab).await;
+    let (_dev, api) = lab.dev(&[]).await;
     let (run, sandbox) = quiet_run(&lab, &api, 2).await;
     let path = format!("/v1/runs/{run}/transcript");
     for number in 0..EVENTS / BATCH {
@@ -78,7 +66,7 @@ async fn opening_a_long_transcript_at_its_tail() {
         requests.push(began.elapsed().as_secs_f64() * 1e3);
         assert_eq!(page["items"][199]["seq"], EVENTS + 1);
         let began = Instant::now();
-        let logs = lab.program(&binary()).args(["logs", &run, "-n", "200"]).spawn().unwrap();
+        let logs = lab.program(SPRAG).args(["logs", &run, "-n", "200"]).spawn().unwrap();
         assert_eq!(Printed::of(logs).await.ok().lines().count(), 200);
         commands.push(began.elapsed().as_secs_f64() * 1e3);
     }

@@ -86,7 +86,7 @@ async fn invoke(service: &Service, id: &str, kind: &str, text: &str) -> Value {
         "queryStringParameters": { "ticket": text },
         "body": text,
     });
-    assert!(sprag_live::is_socket_event(&event));
+
     Box::pin(sprag_live::socket_event(service, &event)).await["statusCode"].clone()
 }
 

@@ -24,7 +24,7 @@ case $line in
 sprag pick finish -d summary=Done >&2; reply '{{"stopReason":"end_turn"}}';;
 esac; done"#
     );
-    format!("runner={}", json!({ "acp": ["sh", "-c", script] }))
+    json!({ "acp": ["sh", "-c", script] }).to_string()
 }
 
 #[tokio::test]
@@ -46,20 +46,7 @@ async fn an_acp_agents_updates_become_events_with_secrets_masked_and_thinking_ne
         json!({ "sessionUpdate": "tool_call_update", "toolCallId": "a", "status": "failed", "content": result }),
         json!({ "sessionUpdate": "current_mode_update", "currentModeId": "plan" }),
     ]);
-    let arguments = [
-        "run",
-        "task",
-        "--detach",
-        "-p",
-        "repos=app",
-        "-p",
-        "model=none",
-        "-i",
-        "prompt=Look.",
-        "-p",
-        &runner,
-    ];
-    let run = lab.sprag(&arguments).await.ok();
+    let run = lab.start_task("task", &runner, &["-i", "prompt=Look."]).await.ok();
     let mut socket = watch(&api, &run).await;
     touch(&api, &run, "go").await;
     let mut live = String::new();

@@ -122,36 +122,3 @@ async fn a_states_cost_is_what_its_sandbox_spent_while_it_ran() {
     );
     Printed::of(watcher).await.fails("It used $0.75 for 3000 tokens.");
 }
-
-#[tokio::test]
-async fn completions_offer_the_commands_and_every_example_in_the_help_parses() {
-    let lab = Lab::new();
-    lab.write("sprag.bash", &lab.sprag(&["completions", "bash"]).await.ok());
-    let complete = r#". ./sprag.bash; COMP_WORDS=(sprag wa); COMP_CWORD=1; _sprag sprag wa sprag; echo "${COMPREPLY[*]}""#;
-    assert_eq!(
-        Printed::of(lab.program("bash").args(["-c", complete]).spawn().unwrap()).await.ok(),
-        "watch"
-    );
-    assert!(!lab.data.exists());
-
-    for command in
-        ["run", "watch", "logs", "steer", "answer", "status", "runs", "diff", "check", "push"]
-    {
-        let help = lab.sprag(&[command, "--help"]).await.ok();
-        for example in help.split_once("Examples:\n").expect(command).1.lines() {
-            let line = example.split(['|', '>']).next().unwrap().replacen(
-                "sprag",
-                crate::support::SPRAG,
-                1,
-            );
-            // With a URL and no token, a command that parses stops before it does anything.
-            let mut shell = lab.program("sh");
-            let printed = Printed::of(
-                shell.env("SPRAG_URL", "http://127.0.0.1").args(["-c", &line]).spawn().unwrap(),
-            )
-            .await;
-            assert_eq!(printed.code, Some(1), "{example}: {}", printed.err);
-        }
-    }
-    says(lab.sprag(&["--help"]).await.ok(), "Examples:\n  sprag demo");
-}

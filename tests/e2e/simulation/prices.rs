@@ -158,7 +158,7 @@ async fn bench_the_price_of_a_step() {
     figure("units from step 10,000 over from step 10", means[1] / means[0], "x");
     figure("units with a 250 KB prompt over without", means[2] / means[0], "x");
 
-    assert!(means[0] > 0.0);
+    assert!(means[1..].iter().all(|mean| mean / means[0] <= 1.2), "{means:?}");
 }
 
 #[tokio::test]

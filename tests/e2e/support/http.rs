@@ -37,11 +37,7 @@ impl Reply {
 
 impl Api {
     pub fn new(url: String, token: String) -> Self {
-        Self {
-            url,
-            token,
-            client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
-        }
+        Self { url, token, client: crate::support::direct().build().unwrap() }
     }
 
     pub fn with_token(&self, token: &str) -> Self {

@@ -9,6 +9,8 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use sprag_client::local;
+use sprag_protocol::{SandboxId, WorkspaceId};
+use sprag_service::Tokens;
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, Command},
@@ -195,20 +197,41 @@ impl Lab {
 
     /// Starts `task` with a shell script for its agent, and returns the run's id.
     pub async fn task(&self, script: &str, more: &[&str]) -> String {
-        let runner = format!("runner={}", json!({ "command": ["sh", "-ec", script] }));
-        let defaults = [["-p", "repos=app"], ["-p", "model=none"], ["-i", "prompt=Do the thing."]];
+        let runner = json!({ "command": ["sh", "-ec", script] }).to_string();
+        self.start_task("task", &runner, more).await.ok()
+    }
+
+    /// Starts `task`, or a file like it. A pair in `more` takes the place of the usual one.
+    pub async fn start_task(&self, workflow: &str, runner: &str, more: &[&str]) -> Printed {
+        let runner = format!("runner={runner}");
+        let usual = [["-p", "repos=app"], ["-p", "model=none"], ["-i", "prompt=Do the thing."]];
         let unless_given = |[flag, pair]: &[&str; 2]| {
             !more.chunks(2).any(|given| {
                 given[0] == *flag && given[1].split('=').next() == pair.split('=').next()
             })
         };
-        let defaults = defaults.into_iter().filter(unless_given).flatten();
-        let arguments: Vec<_> = ["run", "task", "--detach", "-p", &runner]
-            .into_iter()
-            .chain(defaults)
-            .chain(more.iter().copied())
-            .collect();
-        self.sprag(&arguments).await.ok()
+        let usual: Vec<_> = usual.into_iter().filter(unless_given).flatten().collect();
+        self.sprag(&[&["run", workflow, "--detach", "-p", &runner][..], &usual, more].concat())
+            .await
+    }
+
+    /// Puts the program `like` in the home's `bin` under another name, and returns that folder.
+    pub fn install(&self, name: &str, like: &str) -> PathBuf {
+        let bin = self.home.join("bin");
+        fs::create_dir_all(&bin).unwrap();
+        std::os::unix::fs::symlink(which::which(like).unwrap(), bin.join(name)).unwrap();
+        bin
+    }
+
+    /// The token of a sandbox of the run's first workspace.
+    pub async fn sandbox_token(&self, api: &Api, run: &str, generation: u32) -> String {
+        let workspace = WorkspaceId(api.run(run).await["workspaces"][0]["id"].as_u64().unwrap());
+        self.tokens().for_sandbox(run.parse().unwrap(), SandboxId { workspace, generation })
+    }
+
+    /// Signs as its server does.
+    pub fn tokens(&self) -> Tokens {
+        Tokens::new("", &fs::read_to_string(self.data.join("store/signing-key")).unwrap())
     }
 
     pub async fn until(&self, run: &str, what: &str, reached: impl Fn(&Value) -> bool) -> Value {

@@ -92,3 +92,19 @@ pub fn says(text: impl ToString, words: &str) {
     let text = text.to_string();
     assert!(text.contains(words), "expected {words:?} in:\n{text}");
 }
+
+/// For a client that goes straight to loopback.
+pub fn direct() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([])
+}
+
+/// Whether any process is `sleep MARKER`.
+pub fn is_running(marker: &str) -> bool {
+    let listed = std::process::Command::new("ps").args(["-A", "-o", "args="]).output().unwrap();
+    String::from_utf8_lossy(&listed.stdout).lines().any(|line| line == format!("sleep {marker}"))
+}
+
+/// A number of seconds to sleep that no other test has.
+pub fn marker() -> String {
+    format!("600.{}", uuid::Uuid::new_v4().as_u128() % 1_000_000_000)
+}

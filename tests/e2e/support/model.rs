@@ -5,6 +5,7 @@ mod dialects;
 use std::{collections::VecDeque, sync::Mutex};
 
 use serde_json::Value;
+use serde_json::json;
 use sprag_protocol::model::Dialect;
 use wiremock::{Mock, MockServer, Request, matchers};
 
@@ -82,4 +83,14 @@ impl Model {
 fn is_aside(request: &Request) -> bool {
     let body: Value = request.body_json().unwrap();
     ["/output_config/format", "/text/format"].iter().any(|place| body.pointer(place).is_some())
+}
+
+/// OpenCode's call of a shell.
+pub fn shell(command: &str) -> Line {
+    Line::Call("bash", json!({ "command": command, "description": "A step" }))
+}
+
+/// OpenCode's pick of `finish`.
+pub fn finish(summary: &str) -> Line {
+    Line::Call("sprag_finish", json!({ "summary": summary }))
 }

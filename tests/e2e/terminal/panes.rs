@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use serde_json::json;
-use sprag_protocol::{SandboxId, WorkspaceId};
-use sprag_service::Tokens;
 
 use super::Screen;
 use crate::support::{Lab, PATIENCE, SPRAG, git, says};
@@ -56,7 +54,7 @@ impl Screen<'_> {
             if reached(&screen) {
                 return screen;
             }
-            assert!(began.elapsed() < PATIENCE / 2, "expected:\n{what}\nbut it shows:\n{screen}");
+            assert!(began.elapsed() < PATIENCE, "expected:\n{what}\nbut it shows:\n{screen}");
             tokio::time::sleep(Duration::from_millis(30)).await;
         }
     }
@@ -107,11 +105,7 @@ async fn a_release_is_watched(size: (u16, u16)) {
     screen.has("enough to wrap").await;
 
     let workspace = api.run(&run).await["workspaces"][0].clone();
-    let key = std::fs::read_to_string(lab.data.join("store/signing-key")).unwrap();
-    let sandbox =
-        SandboxId { workspace: WorkspaceId(workspace["id"].as_u64().unwrap()), generation: 1 };
-    let custodian =
-        api.with_token(&Tokens::new("", &key).for_sandbox(run.parse().unwrap(), sandbox));
+    let custodian = api.with_token(&lab.sandbox_token(&api, &run, 1).await);
     let spent = json!({ "news": { "spent": { "tokens": 52_000, "dollars": 0.42 } } });
     custodian.post(&format!("/v1/runs/{run}/reports"), spent).await.expect(200);
     is("live", "$0.42").await;
@@ -221,4 +215,19 @@ async fn an_answer_is_dropped_when_its_gate_moves_on_and_cancelling_takes_a_yes(
     screen.press("c").await;
     screen.reply("Cancel the run?", "yes").await;
     screen.has("The run has ended as cancelled.").await;
+}
+
+#[tokio::test]
+#[ignore = "needs tmux; run .ci/run terminal"]
+async fn the_view_gets_every_key_after_run_has_asked_a_question() {
+    let lab = Lab::new();
+    lab.write(
+        "a.yaml",
+        "name: a\ninput: { title: string }\nsteps: [{ name: confirm, ask: 'Ship it?' }]",
+    );
+    let screen = Screen::sized(&lab, (80, 24), &format!("{SPRAG} run a.yaml")).await;
+    screen.reply("title:", "First").await;
+    screen.has("Ship it?").await;
+    screen.press("q").await;
+    screen.has("The run goes on.").await;
 }

@@ -9,8 +9,8 @@ use crate::{
 
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// A minute's worth.
-const TRIES: u32 = 3000;
+/// Two minutes' worth.
+const TRIES: u32 = 6000;
 
 impl Comment {
     fn is_status(&self) -> bool {

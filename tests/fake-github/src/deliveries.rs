@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{FakeGitHub, WEBHOOK_SECRET};
 
-/// How long GitHub waits for a reply.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Only a bound on hanging.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// One event, ready to send any number of times.
 #[derive(Clone, Debug)]

@@ -18,8 +18,6 @@ pub enum Lose {
     Every,
     /// Only the nth from now, counting from 1.
     Nth(usize),
-    /// Every nth from now.
-    EveryNth(usize),
 }
 
 /// A rate limit, and how GitHub tells of it.
@@ -85,7 +83,6 @@ impl Faults {
             Lose::Nothing => false,
             Lose::Every => !self.seen.contains(&write),
             Lose::Nth(n) => self.writes + 1 == n,
-            Lose::EveryNth(n) => (self.writes + 1).is_multiple_of(n),
         })
     }
 

@@ -22,7 +22,7 @@ mod smart_http;
 mod world;
 
 use std::{
-    net::{IpAddr, Ipv4Addr, TcpListener},
+    net::{Ipv4Addr, TcpListener},
     sync::Arc,
 };
 
@@ -71,12 +71,7 @@ impl std::ops::Deref for FakeGitHub {
 impl FakeGitHub {
     /// Starts on loopback.
     pub async fn start() -> Self {
-        Self::start_on(Ipv4Addr::LOCALHOST.into()).await
-    }
-
-    /// Starts on one of this machine's addresses, which its URLs then name.
-    pub async fn start_on(ip: IpAddr) -> Self {
-        let listener = TcpListener::bind((ip, 0)).expect("a free port");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
         let url = format!("http://{}", listener.local_addr().expect("a bound address"));
         let folder = tempfile::tempdir().expect("a temporary folder");
         std::fs::write(folder.path().join("app.pem"), auth::pem()).expect("the key is written");

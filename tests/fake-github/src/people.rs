@@ -94,19 +94,6 @@ impl Repo {
         self.at(|site| site.open(user, title, body, None))
     }
 
-    /// Replaces an issue's or pull request's description.
-    pub fn edit_issue(&self, user: &str, number: u64, body: &str) {
-        self.at(|site| {
-            let from = std::mem::replace(&mut site.touch(number).body, body.into());
-            site.announce(
-                number,
-                "edited",
-                user,
-                json!({ "changes": { "body": { "from": from } } }),
-            );
-        });
-    }
-
     /// Opens a pull request from a branch into `main`, and gives its number.
     pub fn open_pull(&self, user: &str, branch: &str, title: &str) -> u64 {
         let sha = self.head(branch).expect("a branch with that name");
@@ -124,11 +111,6 @@ impl Repo {
     /// Adds a label.
     pub fn label(&self, user: &str, number: u64, name: &str) {
         self.at(|site| site.set_label(user, number, name, true));
-    }
-
-    /// Removes a label.
-    pub fn unlabel(&self, user: &str, number: u64, name: &str) {
-        self.at(|site| site.set_label(user, number, name, false));
     }
 
     /// Comments, and gives the comment's id.

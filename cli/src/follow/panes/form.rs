@@ -52,9 +52,7 @@ fn lacking<'a>(event: &'a api::Event, data: &Object) -> Option<(&'a String, &'a 
         .as_object()?
         .iter()
         .find(|(name, _)| !data.contains_key(*name))?;
-    let required =
-        event.schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
-    Some((name, schema, required))
+    Some((name, schema, crate::pairs::is_required(&event.schema, name)))
 }
 
 fn fill(gate: api::Gate, event: api::Event, data: Object) -> Next {
@@ -93,7 +91,7 @@ impl Form {
 
     pub fn enter(self) -> Next {
         let typed = self.typed.trim();
-        let yes = ["y", "yes"].contains(&typed.to_lowercase().as_str());
+        let yes = crate::terminal::is_yes(typed);
         match self.question {
             Question::Field(gate, event, mut data) => {
                 match lacking(&event, &data) {

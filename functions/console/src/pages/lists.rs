@@ -40,15 +40,11 @@ async fn list(
     listing: Listing,
     after: &str,
 ) -> Result<(Rows, Option<String>), Error> {
-    if after.len() > 64 {
-        return Err(Error::invalid("`after` must come from a link to the next page"));
-    }
     let (mut runs, mut next) = (Vec::new(), given(after));
     for _ in 0..MOST_READS {
-        let page = viewer.service.list(listing.clone(), next.as_deref(), ROWS).await?;
-        runs.extend(
-            page.items.into_iter().filter(|(run, _)| viewer.person.grant.reaches(&run.workflow)),
-        );
+        let page =
+            viewer.service.list(&viewer.person, listing.clone(), next.as_deref(), ROWS).await?;
+        runs.extend(page.items);
         next = page.next;
         if next.is_none() || runs.len() >= ROWS {
             break;

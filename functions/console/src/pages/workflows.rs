@@ -39,7 +39,7 @@ pub async fn workflows(viewer: Viewer) -> Page {
         @if names.is_empty() {
             .panel.empty {
                 h2 { "No workflow has been pushed" }
-                p { "Push your own with " code { "sprag push FILE" } ", or one that ships with sprag: " code { "sprag push task" } "." }
+                p { "Push your own with " code { "sprag push FILE" } ", or one that ships with sprag: " code { "sprag push task -p repos=URL -p runner=opencode -p model=PROVIDER/MODEL" } "." }
             }
         } @else {
             ul.panel.rows {

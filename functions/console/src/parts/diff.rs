@@ -101,7 +101,7 @@ impl<'a> Patch<'a> {
             @if let Some(row) = warning { p.notice.warn { (row.text) } }
             @if self.files == 0 { p.empty { "No file has changed." } } @else {
                 .diff {
-                    @if let Some(file) = file { p.file { (file.text) " (continued)" } }
+                    @if let Some(file) = file { p.file { (visible(file.text)) " (continued)" } }
                     @for row in rows { (row) }
                 }
             }
@@ -133,7 +133,8 @@ fn visible(text: &str) -> String {
         match character {
             '\r' => out.push('␍'),
             '\t' => out.push('\t'),
-            '\u{200b}'
+            '\u{61c}'
+            | '\u{200b}'
             | '\u{200e}'
             | '\u{200f}'
             | '\u{2028}'..='\u{202e}'

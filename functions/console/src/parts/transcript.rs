@@ -67,6 +67,8 @@ fn item(event: &Event, result: Option<&Event>) -> Markup {
     let agent = event.source.agent.as_deref().map(|name| brief(name, 64));
     let who = |name: &str| html! { p.who { b { (brief(name, 64)) } " " (clock(event.at)) } };
     let (class, body) = match &event.body {
+        // Its intervention shows the text. A comment from GitHub has none.
+        Body::Message { by: Some(by), .. } if !by.starts_with("github:") => return html! {},
         Body::Message { text, by } => match event.role {
             Role::Tool => (
                 "output",

@@ -11,10 +11,7 @@ mod opencode;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use sprag_protocol::{
-    model::{Model, Runner},
-    sandbox::StandIn,
-};
+use sprag_protocol::{model::Model, runner::Runner, sandbox::StandIn};
 
 pub(super) use self::codex::failed;
 use super::volume::Cell;

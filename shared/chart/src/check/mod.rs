@@ -138,7 +138,11 @@ impl<'a> Checker<'a> {
                 let steps = (!chart.steps.is_empty()).then_some("steps");
                 let pass = (!self.loop_fields(site).is_empty()).then_some("loop");
                 let extra = site.extra.filter(|extra| *extra != "loop");
-                let workspace = self.in_workspace(site.state).then_some("workspace");
+                let workspace = self
+                    .around(site.state)
+                    .skip(site.before_workspace.into())
+                    .any(|state| state.workspace.is_some())
+                    .then_some("workspace");
                 let always = ["input", "params", "context", "event", "run"];
                 always.into_iter().chain(workspace).chain(steps).chain(pass).chain(extra).collect()
             }
@@ -152,7 +156,7 @@ impl<'a> Checker<'a> {
             ["steps", _] => vec!["output", "executions"],
             ["steps", name, "output"] => {
                 let named = self.steps(site).filter(|step| step.step_name() == Some(name));
-                named.map(|step| self.output_fields(step)).collect::<Option<Vec<_>>>()?.concat()
+                named.map(|step| chart.output_fields(step)).collect::<Option<Vec<_>>>()?.concat()
             }
             ["event", ..] if site.stage != Stage::Running => return None,
             ["agent"] => vec!["fresh"],
@@ -160,7 +164,7 @@ impl<'a> Checker<'a> {
             ["event"] => self.event_fields(site.trigger.as_ref()),
             ["event", "output"] if site.trigger == Some(Trigger::Done) => {
                 let state = &chart[site.state];
-                self.output_fields(state).filter(|_| state.children.is_empty())?
+                chart.output_fields(state).filter(|_| state.children.is_empty())?
             }
             _ => return None,
         })
@@ -183,25 +187,6 @@ impl<'a> Checker<'a> {
         } else {
             Vec::new()
         }
-    }
-
-    fn output_fields(&self, state: &'a State) -> Option<Vec<&'a str>> {
-        let mut fields = match state.invoke.as_ref()? {
-            Invoke::Agent { .. } => Vec::new(),
-            Invoke::Gate { .. } => vec!["event", "commit"],
-            other => other.fields()?.to_vec(),
-        };
-        for transition in state.transitions.iter().filter(|_| state.role.is_some()) {
-            if let Trigger::Event(event) = &transition.trigger {
-                fields.extend(self.chart.declared(transition.source, event)?.data.names());
-            }
-        }
-        if state.policy.optional || state.policy.timeout.is_some() {
-            let more: Vec<_> =
-                ["outcome", "reason"].into_iter().filter(|one| !fields.contains(one)).collect();
-            fields.extend(more);
-        }
-        Some(fields)
     }
 
     fn event_fields(&self, trigger: Option<&Trigger>) -> Vec<&'a str> {

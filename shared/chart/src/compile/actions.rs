@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::Builder;
 use crate::{
     chart::{Action, Senders, Site},
+    convert,
     expression::Template,
-    machine::convert,
     yaml::{Entry, Node},
 };
 

@@ -9,7 +9,11 @@ use super::{
     files::{Given, Resolved, file_name},
 };
 use crate::{
-    Definition, Invoke, arguments, chart::Site, invoke::RunOptions, machine::convert, shipped,
+    Definition, Invoke,
+    chart::Site,
+    convert::{self, arguments},
+    invoke::RunOptions,
+    shipped,
     yaml::Node,
 };
 

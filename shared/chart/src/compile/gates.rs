@@ -6,8 +6,8 @@ use super::{Builder, triggers};
 use crate::{
     Invoke, Party,
     chart::{Senders, Site, Stage},
+    convert,
     invoke::{Argument, Mapping},
-    machine::convert,
     unknown,
     yaml::{Entry, Node, Shape},
 };

@@ -1,14 +1,13 @@
 //! The keys of a file that are not its root state's.
 
 use serde_json::Value;
-use sprag_protocol::{model::Runner, sandbox::Access};
+use sprag_protocol::{runner::Runner, sandbox::Access};
 
 use super::Builder;
 use crate::{
     Declared, Party, StateId,
     chart::{Agent, Senders, Site},
-    machine::convert,
-    unknown,
+    convert, unknown,
     yaml::{Entry, Node},
 };
 
@@ -41,7 +40,8 @@ impl Builder<'_, '_> {
         let site = Site::at(StateId::ROOT);
         self.chart.input = self.reader().fields(root.get("input"));
         for entry in self.reader().entries(root.get("context")) {
-            let first = self.template(&entry.value, &site);
+            let first =
+                self.template(&entry.value, &Site { before_workspace: true, ..site.clone() });
             self.chart.context.push((entry.key.clone(), first));
         }
         for entry in self.reader().entries(root.get("events")) {
@@ -84,10 +84,10 @@ impl Builder<'_, '_> {
     fn agent(&mut self, Entry { key, at, value: node }: &Entry) -> Agent {
         self.reader().name(at, key, "an agent's name", "-_");
         self.reader().keys(node, &["runner", "model", "thinking", "instructions", "access"]);
-        let runner = self.reader().required(node, "runner").and_then(|written| {
-            let runner = runner(self.fixed(&written.as_written())?);
-            runner.map_err(|why| self.reader().refuse(&written.at, why)).ok()
-        });
+        let runner = self
+            .reader()
+            .required(node, "runner")
+            .and_then(|written| self.fixed_as(&written.as_written(), runner));
         let access = node.get("access").and_then(|written| {
             let word = convert::text(self.fixed(written)?).ok()??;
             self.reader().word(&written.at, &word, "access", &ACCESS)

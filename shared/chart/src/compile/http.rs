@@ -5,11 +5,11 @@ use sprag_protocol::invocation::Header;
 
 use super::Builder;
 use crate::{
-    Invoke, arguments,
+    Invoke,
     chart::Site,
+    convert::{self, arguments},
     expression::{Name, Template, pieces},
     http::{self, Address, HeaderValue, HttpOptions},
-    machine::convert,
     yaml::{Entry, Node, Shape},
 };
 

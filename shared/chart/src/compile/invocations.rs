@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::Builder;
 use crate::{
-    Invoke, StateId, arguments,
+    Invoke, StateId,
     chart::{Site, Stage},
+    convert::{self, arguments},
     expression::{Path, Template},
     invoke::{Argument, CommandOptions, TurnOptions},
-    machine::convert,
     yaml::{Node, Shape},
 };
 
@@ -150,7 +150,7 @@ impl Builder<'_, '_> {
                 .refuse(&node.at, format!("`github` does exactly one of: {}", actions.join(", ")));
             return None;
         }
-        Some(Invoke::Github(Argument(self.converted(node, site, arguments::github))))
+        Some(Invoke::Github(Argument(self.converted(&node.losslessly(), site, arguments::github))))
     }
 
     fn worker(&mut self, node: &Node, site: &Site) -> Option<Invoke> {

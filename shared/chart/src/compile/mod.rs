@@ -9,6 +9,7 @@ mod header;
 mod http;
 mod invocations;
 mod limits;
+mod options;
 mod policy;
 mod reader;
 mod rules;
@@ -32,7 +33,6 @@ use self::{files::Resolved, reader::Reader};
 use crate::{
     Chart, ChartId, Definition, Fields, Mistakes, StateId,
     chart::{Site, Stage, Trigger},
-    expression::{Expression, Scope, Template},
     schema::Vocabulary,
     yaml::Node,
 };
@@ -163,110 +163,15 @@ impl Builder<'_, '_> {
     fn reader(&mut self) -> &mut Reader {
         &mut self.compiler.reader
     }
-
-    /// Compiles a value that is computed in a run.
-    fn template(&mut self, node: &Node, site: &Site) -> Template {
-        let template = self.reader().template(node);
-        let expressions = template.expressions().into_iter();
-        self.chart.expressions.extend(expressions.map(|found| (found.clone(), site.clone())));
-        template
-    }
-
-    /// Compiles a bare expression. Where it is not a guard, it may also be written in braces.
-    fn expression(&mut self, node: &Node, site: &Site) -> Option<Arc<Expression>> {
-        let source = self.reader().text(node)?.trim();
-        let inner = source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-        let compiled = Expression::bare(inner.unwrap_or(source), &node.at);
-        let compiled =
-            Arc::new(compiled.map_err(|mistake| self.reader().mistakes.push(mistake)).ok()?);
-        self.chart.expressions.push((compiled.clone(), site.clone()));
-        Some(compiled)
-    }
-
-    /// Like [`option`](Self::option), for a value whose numbers and booleans keep their types.
-    fn typed<T>(
-        &mut self,
-        parent: &Node,
-        key: &str,
-        site: &Site,
-        convert: fn(Value) -> Result<T, String>,
-    ) -> Template {
-        match parent.get(key) {
-            Some(node) => self.converted(node, site, convert),
-            None => Template::literal(&parent.at, Value::Null),
-        }
-    }
-
-    /// [`fixed`](Self::fixed), then converted.
-    fn fixed_as<T>(
-        &mut self,
-        node: &Node,
-        convert: impl FnOnce(Value) -> Result<T, String>,
-    ) -> Option<T> {
-        convert(self.fixed(node)?).map_err(|why| self.reader().refuse(&node.at, why)).ok()
-    }
-
-    /// Compiles the option `key` of `parent`, null if absent. One that holds no expression is
-    /// converted now, to report what is wrong with it.
-    fn option<T>(
-        &mut self,
-        parent: &Node,
-        key: &str,
-        site: &Site,
-        convert: fn(Value) -> Result<T, String>,
-    ) -> Template {
-        match parent.get(key) {
-            Some(node) => self.converted(&node.as_written(), site, convert),
-            None => Template::literal(&parent.at, Value::Null),
-        }
-    }
-
-    fn converted<T>(
-        &mut self,
-        node: &Node,
-        site: &Site,
-        convert: fn(Value) -> Result<T, String>,
-    ) -> Template {
-        let mistakes = self.reader().mistakes.len();
-        let template = self.template(node, site);
-        if self.reader().mistakes.len() == mistakes
-            && template.expressions().is_empty()
-            && let Err(why) = convert(node.to_json())
-        {
-            self.reader().refuse(&node.at, why);
-        }
-        template
-    }
-
-    /// The value of something that only params may decide. None while one of those is open.
-    fn fixed(&mut self, node: &Node) -> Option<Value> {
-        self.compiler.reader.fixed(node, &self.bound)
-    }
 }
 
 impl Site {
     fn at(state: StateId) -> Self {
-        Self { state, trigger: None, extra: None, stage: Stage::Running }
+        Self { state, trigger: None, extra: None, before_workspace: false, stage: Stage::Running }
     }
 
     fn on(state: StateId, trigger: &Trigger) -> Self {
         Self { trigger: Some(trigger.clone()), ..Self::at(state) }
-    }
-}
-
-impl Reader {
-    fn fixed(&mut self, node: &Node, bound: &Bound) -> Option<Value> {
-        let template = self.template(node);
-        let open = |name: &str| bound.get(name).is_some_and(Option::is_none);
-        if bound.values().any(Option::is_none)
-            && template.reads(|path| path.touches("params", open))
-        {
-            return None;
-        }
-        let value = template.eval(&Scope::of(&values_of(bound)));
-        value
-            .map_err(|why| self.refuse(&node.at, format!("only `params` can be read here: {why}")))
-            .ok()
     }
 }
 

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::Builder;
 use crate::{
-    Invoke, StateId, arguments,
+    Invoke, StateId,
     chart::Site,
-    machine::convert,
+    convert::{self, arguments},
     outcome::{BackOff, Policy, Retry},
     yaml::Node,
 };

@@ -2,8 +2,9 @@
 
 use super::{Builder, invocations, policy};
 use crate::{
-    Declared, Invoke, State, StateId, arguments,
+    Declared, Invoke, State, StateId,
     chart::{Action, Kind, Senders, Site, Stage, Transition, Trigger},
+    convert::arguments,
     source::Position,
     steps::{Control, FINISH, Role, Steps},
     yaml::{self, Node, Shape},

@@ -6,8 +6,8 @@ use super::Builder;
 use crate::{
     Invoke, StateId,
     chart::{BUILT_IN, Kind, Site, Transition, Trigger},
+    convert,
     expression::Expression,
-    machine::convert,
     yaml::{Entry, Node, Shape},
 };
 

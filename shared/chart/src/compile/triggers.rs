@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::Builder;
 use crate::{
-    Cause, StartTrigger, StateId, arguments,
+    Cause, StartTrigger, StateId,
     chart::{Site, Stage},
-    machine::convert,
+    convert::{self, arguments},
     unknown,
     yaml::Node,
 };

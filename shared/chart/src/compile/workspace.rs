@@ -6,8 +6,8 @@ use sprag_protocol::workspace::PodSettings;
 use super::Builder;
 use crate::{
     chart::{Site, WorkspacePlan},
+    convert,
     expression::Template,
-    machine::convert,
     yaml::{Node, Shape},
 };
 
@@ -17,19 +17,17 @@ impl Builder<'_, '_> {
     pub fn workspace(&mut self, node: &Node, site: &Site) -> WorkspacePlan {
         self.reader().keys(node, &[&KEYS[..], &PodSettings::KEYS].concat());
         let pod = PodSettings::KEYS.iter().filter_map(|key| node.entry(key).cloned()).collect();
-        let services = node.get("services").and_then(|written| {
-            let services = convert::services(self.fixed(written)?);
-            services.map_err(|why| self.reader().refuse(&written.at, why)).ok()
-        });
+        let services = node.get("services").and_then(|one| self.fixed_as(one, convert::services));
+        let early = &Site { before_workspace: true, ..site.clone() };
         WorkspacePlan {
-            repos: self.option(node, "repos", site, convert::repos),
-            branch: self.option(node, "branch", site, convert::branch),
-            idle: self.option(node, "idle", site, convert::milliseconds),
+            repos: self.option(node, "repos", early, convert::repos),
+            branch: self.option(node, "branch", early, convert::branch),
+            idle: self.option(node, "idle", early, convert::milliseconds),
             env: self.option(node, "env", site, convert::env),
             setup: self.setup(node, site),
             pod: self.converted(
                 &Node { at: node.at.clone(), shape: Shape::Map(pod) },
-                site,
+                early,
                 convert::pod,
             ),
             services: services.unwrap_or_default(),

@@ -196,7 +196,7 @@ impl Work {
         let state = &chart[id];
         let spends =
             |state: &State| matches!(state.invoke, Some(Invoke::Agent { .. } | Invoke::Run(_)));
-        if !matches!(state.invoke, Some(Invoke::Steps(_) | Invoke::Use { .. })) {
+        if !state.nests() {
             return Self { spends: spends(state), ..Self::default() };
         }
         let mut inside: Vec<&State> = match state.control() {
@@ -223,7 +223,7 @@ impl Work {
         };
         Self {
             stepped,
-            spends: !stepped && inside.iter().any(|inner| spends(inner)) && !has(Party::Gate),
+            spends: !stepped && inside.iter().any(|inner| spends(inner)),
             faults: state.control().is_none() && has(Party::Agent),
             loses: !stepped && inside.iter().any(|inner| inner.workspace.is_some()),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use sprag_protocol::api::Mistake;
+use sprag_protocol::{api::Mistake, usage::Limits};
 
 use super::{search::Search, world::Phase};
 use crate::{
@@ -14,9 +14,10 @@ use crate::{
 const MOST_STANDSTILLS: usize = 5;
 
 impl Search<'_, '_> {
-    pub fn findings(&self) -> Vec<Mistake> {
+    /// `limits` are the root's, since no others are enforced.
+    pub fn findings(&self, limits: &Limits) -> Vec<Mistake> {
         let chart = self.facts.chart;
-        let limits = &chart.limits.run;
+
         let capped = limits.dollars.is_some() || limits.tokens.is_some() || limits.turns.is_some();
         let ruled = chart.rules.iter().any(|rule| matches!(rule.claim, Claim::BoundedLoops));
         let mut found = Vec::new();
@@ -25,6 +26,11 @@ impl Search<'_, '_> {
                 "{} spends in a loop that has no person or count on it; add one, or set `limits`{trace}",
                 chart[id].label()
             )));
+        }
+        if !chart[StateId::ROOT].exit.is_empty() {
+            found.push(
+                chart[StateId::ROOT].at.mistake("the root is never left, so its `exit` never runs"),
+            );
         }
         if !self.complete {
             found.push(chart[StateId::ROOT].at.mistake(format!(

@@ -41,7 +41,7 @@ impl Definition {
             let facts = Facts::of(definition, chart);
             let search = Search::run(&facts);
             search.judge_rules(&mut report);
-            report.warnings.extend(search.findings());
+            report.warnings.extend(search.findings(&definition.root().limits.run));
         }
         for list in [&mut report.problems, &mut report.warnings] {
             list.sort();

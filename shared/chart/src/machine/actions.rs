@@ -1,7 +1,7 @@
 //! Carrying out actions.
 
-use super::{Event, Place, Step, convert, step::Internal};
-use crate::{Halt, Party, chart::Action};
+use super::{Event, Place, Step, step::Internal};
+use crate::{Halt, Party, chart::Action, convert};
 
 impl Step<'_> {
     pub(super) fn perform(

@@ -10,7 +10,7 @@ use super::{
     Event, Instance, Machine, Place, Progress, Step,
     flow::{Flow, Parked, Records},
 };
-use crate::{ChartId, Definition, Halt, Invoke, Record, StateId, Values};
+use crate::{ChartId, Definition, Halt, Record, StateId, Values};
 
 /// An instance of a used chart that is not running.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ impl Step<'_> {
 
     fn go_on_from(&mut self, place: Place, bookmark: Flow) {
         let flow = Flow { workspace: None, ..bookmark };
-        let nests = matches!(self.state(place).invoke, Some(Invoke::Steps(_) | Invoke::Use { .. }));
+        let nests = self.state(place).nests();
         if nests && flow != Flow::default() {
             self.machine.invocation_mut(place).flow = Some(Box::new(flow));
         }
@@ -152,7 +152,7 @@ impl Step<'_> {
         self.machine.instances.push(Instance { context, steps, ..instance });
         self.machine.invocation_mut(place).flow = None;
 
-        let (root, start) = (Place { instance: id, state: StateId::ROOT }, Event::own("start", []));
+        let (root, start) = (Place { instance: id, state: StateId::ROOT }, Event::start());
         self.fill_context(root, &start)?;
         for (path, Active { invoked, bookmark }) in states {
             let place = root.with(find(&path).expect("every state fits"));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sprag_protocol::InvocationId;
 
 use super::{Arrival, Event, Invocation, Place, Progress, Step, step::Internal};
-use crate::{Halt, Invoke, Stored, chart::Trigger};
+use crate::{Halt, Invoke, Stored, chart::Trigger, outcome::with_fields};
 
 const TIMED_OUT: &str = "it ran out of time";
 
@@ -23,8 +23,21 @@ impl Step<'_> {
         let invoke = state.invoke.as_ref().expect("only states that invoke are listed");
         let judged =
             state.policy.retry.is_some() || (state.role.is_some() && invoke.fields().is_some());
+        let (chart, mut outcome) = (self.chart(place), "error");
+        let read = chart.stand_in_reads(place.state);
+        let result = match result {
+            Ok(output) if !read.is_empty() => {
+                let output = with_fields(self.values.get(&output)?.clone(), &read);
+                Ok(self.values.hold(output))
+            }
+            Err(why) if let Some(reason) = worker_timeout(invoke, &why) => {
+                outcome = "timeout";
+                Err(reason)
+            }
+            result => result,
+        };
         let (output, failure) = match &result {
-            Err(why) => (error_output(invoke, why), Some(why.clone())),
+            Err(why) => (chart.stand_in(state, outcome, Some(why)), Some(why.clone())),
             Ok(output) if timed_out => {
                 (self.values.get(output)?.clone(), Some(TIMED_OUT.to_owned()))
             }
@@ -123,12 +136,13 @@ impl Step<'_> {
     pub(super) fn expire(&mut self, place: Place) -> Result<bool, Halt> {
         let state = self.state(place);
         let invoke = state.invoke.as_ref().expect("only states that invoke are listed");
+        let output = self.chart(place).stand_in(state, "timeout", None);
         let invocation = self.machine.invocation_mut(place);
         if invocation.progress == Progress::Delayed {
             invocation.rewind();
             return Ok(false);
         }
-        let (id, output) = (invocation.id, invoke.stand_in("timeout", None));
+        let id = invocation.id;
         let routed =
             state.role.is_some() || state.transitions.iter().any(|t| t.trigger == Trigger::Done);
         match invoke {
@@ -136,12 +150,7 @@ impl Step<'_> {
                 if self.try_again(place, &output, Some(TIMED_OUT), false) {
                     return Ok(false);
                 }
-                let reason =
-                    self.values.encode(&format!("Agent `{name}` gave out: {TIMED_OUT}"))?;
-                let event = Event::own(
-                    "agent.fault",
-                    [("agent", self.values.encode(name)?), ("reason", reason)],
-                );
+                let event = Event::fault(name, &format!("gave out: {TIMED_OUT}"), self.values)?;
                 self.give_out(place, event)
             }
             _ => {
@@ -175,20 +184,16 @@ impl Step<'_> {
         self.offer(vec![place], event)
     }
 
-    /// Tells watchers of an error that goes no further.
+    /// Tells watchers of an error.
     pub(super) fn report(&mut self, place: Place, reason: &str) {
         let path = self.machine.path(self.definition, place);
         self.feed.push(json!({ "type": "error", "state": path, "reason": reason }));
     }
 }
 
-/// What an error is as an output. That of a worker which ran out of time is `{outcome, reason}` in JSON.
-fn error_output(invoke: &Invoke, why: &str) -> Value {
-    let told = serde_json::from_str::<Value>(why).unwrap_or_default();
-    match invoke {
-        Invoke::Worker { .. } if told["outcome"] == "timeout" => {
-            invoke.stand_in("timeout", told["reason"].as_str())
-        }
-        _ => invoke.stand_in("error", Some(why)),
-    }
+/// Why a worker ran out of time, if it did. Its error is then `{outcome, reason}` in JSON.
+fn worker_timeout(invoke: &Invoke, why: &str) -> Option<String> {
+    let told = serde_json::from_str::<Value>(why).ok()?;
+    let timed_out = matches!(invoke, Invoke::Worker { .. }) && told["outcome"] == "timeout";
+    told["reason"].as_str().filter(|_| timed_out).map(str::to_owned)
 }

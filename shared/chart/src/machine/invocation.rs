@@ -29,7 +29,7 @@ impl Invocation {
     pub(super) fn event(&self) -> Event {
         match (&self.progress, &self.event) {
             (Progress::Waiting(event), _) | (_, Some(event)) => event.clone(),
-            _ => Event::own("start", []),
+            _ => Event::start(),
         }
     }
 

@@ -8,10 +8,11 @@ use sprag_protocol::{
     sandbox::{Brief, Command},
 };
 
-use super::{Arrival, Event, Place, Progress, Speaker, Step, convert};
+use super::{Arrival, Event, Place, Progress, Speaker, Step};
 use crate::{
-    Halt, Invoke, arguments,
+    Halt, Invoke,
     chart::Agent,
+    convert::{self, arguments},
     expression::Scope,
     invoke::TurnOptions,
     steps::{FINISH, Role},
@@ -39,7 +40,7 @@ impl Step<'_> {
             Some(_) => true,
             None => !state.steps.is_empty(),
         };
-        let nests = matches!(state.invoke, Some(Invoke::Steps(_) | Invoke::Use { .. }));
+        let nests = state.nests();
         if of_steps && nests {
             self.mark();
         }

@@ -10,7 +10,7 @@ use super::{
     flow::{Flow, Item, Parked},
     sequence::Ending,
 };
-use crate::{Halt, arguments, expression::Template, log::Log, steps::Control};
+use crate::{Halt, convert::arguments, expression::Template, log::Log, steps::Control};
 
 /// Items that run are in the machine, which each step reads, searches and writes whole.
 const MOST_AT_ONCE: usize = 1000;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use sprag_protocol::InvocationId;
 
 use super::{Arrival, End, Event, Instance, Place, Step, select::Selected, step::Internal};
@@ -115,8 +115,8 @@ impl<'a> Step<'a> {
                 Ok((selected, event))
             }
             Internal::Error { state, reason } => {
+                self.report(near.with(state), &reason);
                 let path = self.machine.path(self.definition, near.with(state));
-                self.feed.push(json!({ "type": "error", "state": path, "reason": reason }));
                 let data = [
                     ("reason", self.values.encode(&reason)?),
                     ("state", self.values.encode(&path)?),
@@ -145,7 +145,7 @@ impl<'a> Step<'a> {
     ) -> Result<(), Halt> {
         self.machine.instances.push(Instance { input, ..Instance::new(id, chart, parent) });
         let (root, chart) = (Place { instance: id, state: StateId::ROOT }, &self.definition[chart]);
-        let event = Event::own("start", []);
+        let event = Event::start();
         self.fill_context(root, &event)?;
         let mut entry_set = BTreeSet::from([StateId::ROOT]);
         self.machine.instance(id).add_entries(chart, &[], StateId::ROOT, &mut entry_set);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{End, Event, Instance, Place, Step, convert, select::Selected, step::Internal};
-use crate::{Chart, Halt, State, StateId, chart::Kind};
+use super::{End, Event, Instance, Place, Step, select::Selected, step::Internal};
+use crate::{Chart, Halt, State, StateId, chart::Kind, convert};
 
 impl Step<'_> {
     pub(super) fn microstep(

@@ -5,22 +5,29 @@ use std::{
     mem::discriminant,
 };
 
-use sprag_protocol::InvocationId;
+use sprag_protocol::{InvocationId, Time};
 
 use super::{Event, Instance, Machine, Place, Progress};
 use crate::{Chart, ChartId, Definition, Invoke, State, StateId, Stored, Values, chart::Kind};
 
 impl Machine {
     /// The same machine on `new`, where states go by their paths and variables by their names; or
-    /// why it does not fit. A running invocation keeps its arguments until it is retried.
-    pub fn migrate(&self, old: &Definition, new: &Definition) -> Result<Machine, String> {
+    /// why it does not fit. A running invocation keeps its arguments until it is retried, and a new
+    /// `after` counts from `now`. Follow it with [`Step::open_missing_workspaces`](super::Step).
+    pub fn migrate(
+        &self,
+        old: &Definition,
+        new: &Definition,
+        now: Time,
+    ) -> Result<Machine, String> {
         let mut machine = self.clone();
         if self.end.is_none() {
-            Migration { before: self, old, new, tops: HashMap::new() }.apply(&mut machine)?;
+            Migration { before: self, old, new, tops: HashMap::new() }.apply(&mut machine, now)?;
             return Ok(machine);
         }
         // The states that it ended in are only shown, and may be the very ones that were mended.
-        let checkpoint = self.checkpoint.as_ref().map(|one| one.migrate(old, new)).transpose()?;
+        let checkpoint =
+            self.checkpoint.as_ref().map(|one| one.migrate(old, new, now)).transpose()?;
         match &checkpoint {
             Some(checkpoint) => machine.instances = checkpoint.instances[..1].to_vec(),
             None => {
@@ -43,7 +50,7 @@ struct Migration<'a> {
 }
 
 impl<'a> Migration<'a> {
-    fn apply(mut self, machine: &mut Machine) -> Result<(), String> {
+    fn apply(mut self, machine: &mut Machine, now: Time) -> Result<(), String> {
         for instance in &mut machine.instances {
             self.instance(instance)?;
         }
@@ -58,40 +65,37 @@ impl<'a> Migration<'a> {
                 machine.invocations.push(super::Invocation { place, ..invocation.clone() });
             }
         }
-        for from in self
-            .before
-            .instances
-            .iter()
-            .flat_map(|one| one.active.iter().map(|state| one.top().with(*state)))
-        {
+        for from in self.before.active_places() {
             let (place, was) = (self.place(from)?, self.before.state(self.old, from));
             if kind(was) == kind(self.state(place)) {
                 continue;
-            } else if matches!(was.invoke, Some(Invoke::Steps(_) | Invoke::Use { .. }))
-                && self.before.invocation_at(from).is_some()
-            {
+            } else if was.nests() && self.before.invocation_at(from).is_some() {
                 return Err(self.misfit(from, "is under way, and now invokes something else"));
             } else if self.state(place).invoke.is_some() {
                 let event = self.before.invocation_at(from).map(|invocation| invocation.event());
-                machine.invoke(
-                    place,
-                    Progress::Waiting(event.unwrap_or_else(|| Event::own("start", []))),
-                );
+                machine.invoke(place, Progress::Waiting(event.unwrap_or_else(Event::start)));
             }
         }
         let invocations = &machine.invocations;
         machine.timers.retain_mut(|timer| {
             let Some(place) = self.find(timer.place) else { return false };
-            let (was, delays) =
-                (&self.before.state(self.old, timer.place).delays, &self.state(place).delays);
+            let (was, state) = (self.before.state(self.old, timer.place), self.state(place));
             timer.place = place;
             if let Some(id) = timer.invocation {
                 return invocations.iter().any(|invocation| invocation.id == id);
             }
-            timer.delay =
-                delays.iter().position(|delay| *delay == was[timer.delay]).unwrap_or(timer.delay);
-            timer.delay < delays.len()
+            timer.delay = same_delay(was, timer.delay, state);
+            timer.delay < state.delays.len()
         });
+        for from in self.before.active_places() {
+            let (place, was) = (self.place(from)?, self.before.state(self.old, from));
+            let state = self.state(place);
+            for (delay, length) in state.delays.iter().enumerate() {
+                if (0..was.delays.len()).all(|old| same_delay(was, old, state) != delay) {
+                    machine.set_timer(place, delay, None, now + *length);
+                }
+            }
+        }
         self.add_variables(machine)
     }
 
@@ -147,7 +151,7 @@ impl<'a> Migration<'a> {
 
     /// Gives new variables their first values. No large value can be read or stored here.
     fn add_variables(&self, machine: &mut Machine) -> Result<(), String> {
-        let (mut values, event) = (Values::default(), Event::own("start", []));
+        let (mut values, event) = (Values::default(), Event::start());
         for root in machine.instances().filter(|top| top.state == StateId::ROOT).collect::<Vec<_>>()
         {
             for (name, first) in &machine.chart(self.new, root).context {
@@ -192,6 +196,12 @@ impl<'a> Migration<'a> {
             path => format!("the run is in `{path}`, which {why}"),
         }
     }
+}
+
+/// Which of the delays of `state` stands for that of `was`: one of the same length, or else the one
+/// in the same position.
+fn same_delay(was: &State, delay: usize, state: &State) -> usize {
+    state.delays.iter().position(|length| *length == was.delays[delay]).unwrap_or(delay)
 }
 
 /// Equal for states whose invocations keep the same kind of progress.

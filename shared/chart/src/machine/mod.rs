@@ -3,7 +3,7 @@
 mod actions;
 mod bookmark;
 mod conclude;
-pub(crate) mod convert;
+mod event;
 mod flow;
 mod invocation;
 mod invoke;
@@ -28,6 +28,7 @@ use sprag_protocol::{InvocationId, RunId, Time, WorkspaceId, api::LocalOptions, 
 use self::flow::{Item, Records};
 pub(crate) use self::select::{Selected, remove_conflicts};
 pub use self::{
+    event::Event,
     invocation::{Invocation, Progress},
     step::{Arrival, Step},
     workspace::Workspace,
@@ -191,25 +192,6 @@ pub enum End {
     Failed(String),
 }
 
-/// An event, as expressions see it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Event {
-    /// `event.type`.
-    pub name: String,
-    /// `agent:NAME`, `gate:ID` or `chart`; from a gate's mapping, it starts with `github`.
-    pub sender: String,
-    /// Its other fields.
-    pub data: Record,
-}
-
-impl Event {
-    /// An event that no party sent.
-    pub fn own<const N: usize>(name: &str, data: [(&str, Stored); N]) -> Self {
-        let data = data.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
-        Self { name: name.to_owned(), sender: "chart".to_owned(), data }
-    }
-}
-
 impl Machine {
     /// A machine that [`Step::start`] has yet to start.
     pub fn new(origin: Origin) -> Self {
@@ -231,6 +213,10 @@ impl Machine {
         let (retries, event, flow, timed_out) = Default::default();
         self.invocations.push(Invocation { id, place, progress, retries, event, flow, timed_out });
         self.invocations.last_mut().expect("it was just added")
+    }
+
+    fn active_places(&self) -> impl Iterator<Item = Place> {
+        self.instances.iter().flat_map(|one| one.active.iter().map(|state| one.top().with(*state)))
     }
 
     fn invocation_at(&self, place: Place) -> Option<&Invocation> {

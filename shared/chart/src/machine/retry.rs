@@ -7,7 +7,7 @@
 use serde_json::json;
 use sprag_protocol::{InvocationId, WorkspaceId};
 
-use super::{End, Event, Machine, Place, Progress, Step, Workspace};
+use super::{End, Machine, Place, Progress, Step, Workspace};
 use crate::Halt;
 
 impl Step<'_> {
@@ -36,16 +36,8 @@ impl Step<'_> {
             (invocation.id, invocation.retries, invocation.timed_out) = (id, 0, false);
             invocation.rewind();
         }
-        let active = self
-            .machine
-            .instances
-            .iter()
-            .flat_map(|one| one.active.iter().map(|state| one.top().with(*state)));
-        for place in active.collect::<Vec<_>>() {
-            if self.machine.workspaces.iter().all(|workspace| workspace.place != Some(place)) {
-                let event = self.machine.invocation_at(place).map(|invocation| invocation.event());
-                self.open_workspace(place, &event.unwrap_or_else(|| Event::own("start", [])))?;
-            }
+        self.open_missing_workspaces()?;
+        for place in self.machine.active_places().collect::<Vec<_>>() {
             self.set_delays(place);
             self.tell_cached(place);
         }

@@ -7,7 +7,8 @@ use sprag_protocol::InvocationId;
 
 use super::{Arrival, Event, Place, Step, flow::Flow};
 use crate::{
-    Halt, Party, StateId, Stored, arguments,
+    Halt, Party, StateId, Stored,
+    convert::arguments,
     steps::{Control, FINISH, Role},
 };
 

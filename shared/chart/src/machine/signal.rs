@@ -2,8 +2,8 @@
 
 use sprag_protocol::Object;
 
-use super::{Event, Machine, Place, convert};
-use crate::{Definition, Halt, Invoke, Stored, Values};
+use super::{Event, Machine, Place};
+use crate::{Definition, Halt, Invoke, Stored, Values, convert};
 
 impl Machine {
     /// The event, with its admitted data, that `signal` stands for at an open gate: that of the

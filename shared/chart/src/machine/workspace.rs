@@ -5,8 +5,8 @@ use sprag_protocol::{
     workspace::{Plan, services_host},
 };
 
-use super::{Event, Origin, Place, Step, convert};
-use crate::{Halt, StateId};
+use super::{Event, Origin, Place, Step};
+use crate::{Halt, StateId, convert};
 
 /// A workspace, as far as the chart knows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +63,17 @@ impl Step<'_> {
         match self.machine.workspaces.iter_mut().find(|one| Some(one.id) == wanted && one.ready) {
             Some(workspace) => workspace.place = Some(place),
             None => self.open_workspace(place, event)?,
+        }
+        Ok(())
+    }
+
+    /// Opens a workspace for each active state that calls for one and has none.
+    pub fn open_missing_workspaces(&mut self) -> Result<(), Halt> {
+        for place in self.machine.active_places().collect::<Vec<_>>() {
+            if self.machine.workspaces.iter().all(|workspace| workspace.place != Some(place)) {
+                let event = self.machine.invocation_at(place).map(|invocation| invocation.event());
+                self.open_workspace(place, &event.unwrap_or_else(Event::start))?;
+            }
         }
         Ok(())
     }

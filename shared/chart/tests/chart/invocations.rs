@@ -145,3 +145,33 @@ fn a_child_is_compiled_with_its_parent_and_can_be_stored_alone() {
     says(&wrong("run: sub/child.yaml", ""), "`input` must give `n`");
     says(&wrong(parent, "run: ../main.yaml"), "without end");
 }
+
+#[test]
+fn a_number_reaches_github_as_it_is_written() {
+    let kit = Kit::new(
+        "steps: [{ name: s, github: { pull_request: { title: x, base: 1.10, draft: true, closes: 7 } } }]",
+    );
+    let sent = kit.arguments("s").to_string();
+    [r#""base":"1.10""#, r#""draft":true"#, r#""closes":7"#]
+        .iter()
+        .for_each(|part| says(&sent, part));
+}
+
+#[test]
+fn one_repository_can_have_a_ref() {
+    let kit = Kit::new("workspace: { repos: { url: /app, ref: v2 } }\ngate: {}");
+    assert_eq!(
+        json!(kit.machine.workspaces[0].plan.repos),
+        json!({ "app": { "url": "/app", "ref": "v2" } })
+    );
+}
+
+#[test]
+fn a_workspace_cannot_be_read_before_it_opens() {
+    for early in [
+        "workspace: {}\ncontext: { b: '{{ workspace.branch }}' }",
+        "workspace: { branch: '{{ workspace.branch }}' }",
+    ] {
+        says(&mistakes(early), "unknown name `workspace`");
+    }
+}

@@ -265,7 +265,7 @@ impl Kit {
 
     pub fn mend(&mut self, yaml: &str) -> Result<(), String> {
         let new = compile(&bundle(yaml));
-        self.machine = self.machine.migrate(&self.definition, &new)?;
+        self.machine = self.machine.migrate(&self.definition, &new, self.now)?;
         self.definition = new;
         Ok(())
     }

@@ -99,3 +99,31 @@ fn optional_turns_an_error_into_an_output() {
     kit.error("", r#"{"outcome":"timeout","reason":"nobody took it"}"#);
     assert_eq!(kit.output(), json!({ "outcome": "timeout", "reason": "nobody took it" }));
 }
+
+#[test]
+fn a_real_output_and_one_that_stands_in_for_it_have_the_same_fields() {
+    let mut kit = Kit::new("workspace: {}
+steps:
+  - { name: save, commit: Work, timeout: 1m }
+  - { name: confirm, ask: Ship?, timeout: 1m, optional: true }
+output: '{{ [steps.save.output.outcome, steps.confirm.output.event, steps.confirm.output.outcome] }}'");
+    kit.done("save", json!({ "sha": null }));
+    kit.advance(60);
+    assert_eq!(kit.output(), json!([null, null, "timeout"]));
+}
+
+#[test]
+fn a_workers_timeout_gives_its_reason_in_words() {
+    let mut kit = Kit::new("steps: [{ name: s, worker: q }]");
+    kit.error("s", r#"{"outcome":"timeout","reason":"nobody came"}"#);
+    assert_eq!(kit.failure(), "step `s` failed: nobody came");
+}
+
+#[test]
+fn a_terminal_is_retried_on_any_bad_code() {
+    let mut kit =
+        Kit::new("workspace: {}\nsteps: [{ name: s, interactive: {}, retry: { on: [failed] } }]");
+    kit.done("s", json!({ "exit_code": 3 }));
+    kit.advance(1);
+    assert_eq!(kit.running(), ["s"]);
+}

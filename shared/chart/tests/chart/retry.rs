@@ -134,7 +134,7 @@ fn a_used_chart_goes_on_from_its_own_failure() {
     let mut kit = Kit::start(compile(&files), Origin::default(), json!({}));
     kit.done("inner.a", exited(0));
     kit.done("inner.b", exited(1));
-    kit.machine = kit.machine.migrate(&kit.definition, &compile(&files)).unwrap();
+    kit.machine = kit.machine.migrate(&kit.definition, &compile(&files), kit.now).unwrap();
     kit.retry();
     assert_eq!(kit.running(), ["inner.b"]);
 }
@@ -214,7 +214,7 @@ fn a_parked_chart_fits_a_mended_one_by_its_paths_or_says_why_not_and_keeps_its_p
     kit.done("0.u.both.left.b.b", exited(1));
     let retry_on = |kit: &mut Kit, used: String| {
         let new = using(outer, &used);
-        kit.machine = kit.machine.migrate(&kit.definition, &new).unwrap();
+        kit.machine = kit.machine.migrate(&kit.definition, &new, kit.now).unwrap();
         kit.definition = new;
         kit.retry();
     };

@@ -27,7 +27,9 @@ fn mutant(main: &str, file: &str, from: &str, to: &str) -> String {
 #[test]
 fn the_shipped_workflows_prove_their_rules_and_draw_no_warning() {
     for (name, text) in shipped::WORKFLOWS {
-        let report = Definition::compile(&Bundle::of(name, text)).unwrap().examine();
+        let definition = Definition::compile(&Bundle::of(name, text)).unwrap();
+        assert_eq!(definition.root().name, name);
+        let report = definition.examine();
         assert!(report.problems.is_empty() && report.warnings.is_empty(), "{name}: {report:#?}");
         assert!(report.proved.len() >= 2, "{name}");
     }

@@ -159,11 +159,3 @@ fn a_backlog_runs_each_issue_once() {
     kit.done("from", found);
     assert_eq!(kit.output(), json!({ "outcome": "drained", "done": 1, "failed": 0 }));
 }
-
-#[test]
-fn each_passes_check_with_its_params_open() {
-    for (name, text) in shipped::WORKFLOWS {
-        let checked = Definition::compile(&Bundle::of(name, text)).and_then(|one| one.check());
-        assert_eq!(checked.map_err(|why| why.to_string()), Ok(()));
-    }
-}

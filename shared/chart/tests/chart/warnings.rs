@@ -103,3 +103,33 @@ fn run_data_in_a_shells_script() {
         assert_eq!(warnings(&yaml).contains("would run as code"), warned, "{argv}");
     }
 }
+
+#[test]
+fn a_gate_or_limits_inside_a_use_do_not_excuse_a_loop_that_spends() {
+    let told = |main: &str, inner: &str| {
+        let mut files = bundle(main);
+        files.files.insert("inner.yaml".into(), format!("name: inner\n{AGENTS}{inner}"));
+        Mistakes(compile(&files).examine().warnings).to_string()
+    };
+    let work = "{ name: w, agent: { name: a, prompt: x } }";
+    let rarely_asks =
+        format!("steps: [{work}, {{ name: q, ask: Well?, if: run.parent is not none }}]");
+    says(
+        &told(
+            "states: { a: { use: inner.yaml, on_done: { target: a, reenter: true } } }",
+            &rarely_asks,
+        ),
+        "spends in a loop",
+    );
+    let endless = format!("steps: [{{ name: l, while: true, steps: [{work}] }}]");
+    says(
+        &told("use: inner.yaml", &format!("limits: {{ turns: 3 }}\n{endless}")),
+        "spends in a loop",
+    );
+    assert!(!told("limits: { turns: 3 }\nuse: inner.yaml", &endless).contains("spends in a loop"));
+}
+
+#[test]
+fn the_roots_exit() {
+    says(&warnings("exit: [emit: { type: bye }]\nstates: { a: { type: final } }"), "never runs");
+}

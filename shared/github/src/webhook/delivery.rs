@@ -39,8 +39,7 @@ pub struct Delivery {
     pub action: Option<String>,
     /// The repository, as `owner/name`.
     pub repo: Option<String>,
-    /// The App's installation.
-    pub installation: Option<u64>,
+
     /// Who set it off. For a check, that can be whoever pushed.
     pub sender: Option<Sender>,
     /// Whether the App itself did this. Others' checks on the App's commits are not its own.
@@ -70,7 +69,7 @@ impl Delivery {
         Self {
             event: event.into(),
             action: string(&payload["action"]),
-            installation: payload["installation"]["id"].as_u64(),
+
             own: is_own(event, payload, sender.as_ref(), app),
             subject: repo.clone().zip(number).map(|(repo, number)| Subject { repo, number }),
             on_pull: pull.is_some() || payload["issue"]["pull_request"].is_object(),

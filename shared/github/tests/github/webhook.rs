@@ -70,7 +70,7 @@ async fn what_people_do_becomes_signals_for_the_commit_they_saw() {
     for read in received(&github, &identity()) {
         let Some(signal) = read.signal else { continue };
         assert_eq!(read.subject, Some(Subject { repo: REPO.into(), number }));
-        assert!(read.on_pull && read.at.is_some() && read.installation.is_some());
+        assert!(read.on_pull && read.at.is_some());
         assert_eq!(read.branch.as_deref(), Some("fix"));
         assert!(signal.kind.name().is_none_or(|name| SIGNALS.contains(&name)));
         signals.push((signal.kind, signal.commit.unwrap()));

@@ -57,6 +57,16 @@ pub mod layout {
     pub const CUSTODY: &str = "/custody";
     /// In a pod, where the custodian leaves its binary (`sprag`) and its address (`custodian`).
     pub const HANDOVER: &str = "/sprag";
+
+    /// Removes a folder that programs have worked in, if it is there. Some, Go among them, leave
+    /// folders that their owner cannot write to.
+    pub fn remove_tree(folder: &std::path::Path) -> std::io::Result<()> {
+        if std::fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+            return Ok(());
+        }
+        std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(folder).status()?;
+        std::fs::remove_dir_all(folder)
+    }
 }
 
 /// How a sandbox was found to be. Each variant but the first says why.

@@ -57,14 +57,14 @@ pub enum News<V = serde_json::Value> {
         /// Which.
         order: InvocationId,
     },
-    /// A command or a push ended.
+    /// A command, a terminal or a git order ended.
     Output {
         /// Which.
         order: InvocationId,
         /// Its output.
         output: V,
     },
-    /// A command or a push could not be carried out.
+    /// A command, a terminal or a git order could not be carried out.
     Error {
         /// Which.
         order: InvocationId,

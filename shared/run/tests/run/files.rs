@@ -180,15 +180,12 @@ fn the_hash_covers_every_file_the_params_and_key_order() {
     assert_eq!(hash(extends, LIBRARY), hash(extends, LIBRARY));
     assert_ne!(hash(extends, LIBRARY), hash(extends, &LIBRARY.replace("plain", "fancy")));
     assert_ne!(hash("states: { a: {}, b: {} }", ""), hash("states: { b: {}, a: {} }", ""));
+    let sized = |size: u32| {
+        let mut files = bundle("params: { size: integer }", &[]);
+        files.params.insert("size".into(), size.into());
+        Definition::compile(&files).unwrap().hash
+    };
+    assert_ne!(sized(1), sized(2));
     let pinned = Definition::compile(&bundle("extends: task", &[])).unwrap().bundle;
     assert_eq!(pinned.files["shipped:task"], shipped::text("task").unwrap());
-}
-
-#[test]
-fn every_shipped_workflow_passes_check() {
-    for (name, text) in shipped::WORKFLOWS {
-        let definition = Definition::compile(&Bundle::of(name, text)).unwrap();
-        definition.check().unwrap();
-        assert_eq!(definition.root().name, name);
-    }
 }

@@ -2,7 +2,7 @@
 //! Secret for its token.
 //!
 //! Since a workspace has one pod name, a new pod can be made only once the old one is absent.
-//! Every delete names a UID or a generation, so a late one cannot hit a newer object.
+//! Deleting a pod or a Secret names a UID or a generation, so a late delete cannot hit a newer one.
 
 mod account;
 mod api;

@@ -104,7 +104,8 @@ impl Snapshot {
 }
 
 impl Service {
-    /// Mints a token for one of a sandbox's repositories: one that writes only while a push is ordered.
+    /// Mints a token for one of a sandbox's repositories: one that can write is given only while a push
+    /// is ordered.
     pub async fn lend_token(
         &self,
         id: RunId,

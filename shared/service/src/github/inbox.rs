@@ -1,4 +1,4 @@
-//! Deliveries: stored before the reply, worked on by `wake`, and asked for again if they failed.
+//! Deliveries: stored before the reply, and worked on by `wake`.
 
 use axum::http::StatusCode;
 use chrono::TimeDelta;
@@ -11,15 +11,12 @@ use super::Failure;
 use crate::{Error, Service, records::Held};
 
 pub(crate) const INBOX: &str = "inbox";
-pub(crate) const REDELIVERIES: &str = "redeliveries";
 const LEASE: TimeDelta = TimeDelta::seconds(60);
 /// GitHub can send a delivery again for this long, so it is remembered as long.
-const REMEMBERED: TimeDelta = TimeDelta::days(7);
+pub(super) const REMEMBERED: TimeDelta = TimeDelta::days(7);
 /// With the back-off below, about a day.
 const MOST_ATTEMPTS: u32 = 300;
 const LONGEST_BACK_OFF: TimeDelta = TimeDelta::minutes(5);
-const LOOK_EVERY: TimeDelta = TimeDelta::minutes(5);
-const MOST_REDELIVERIES: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -70,6 +67,7 @@ impl Service {
         if !self.keep(&mut held).await? {
             return Ok(());
         }
+        self.keep_looking_for_failed_deliveries().await?;
         let (id, attempts) =
             (held.record.partition[INBOX.len() + 1..].to_owned(), held.value.attempts);
         let again = match self.route(&id, &held.value.event, payload).await {
@@ -89,41 +87,5 @@ impl Service {
         };
         held.value.payload.take_if(|_| again.is_none());
         self.keep(&mut held.due(again.unwrap_or(self.now() + REMEMBERED))).await.map(drop)
-    }
-
-    /// Has `wake` look now, and from then on, for deliveries that never arrived.
-    pub(crate) async fn look_for_failed_deliveries(&self) -> Result<(), Error> {
-        let held = self
-            .fetch(REDELIVERIES, "app")
-            .await?
-            .unwrap_or_else(|| Held::new(REDELIVERIES, "app", self.now() - LOOK_EVERY));
-        self.keep(&mut held.due(self.now())).await.map(drop)
-    }
-
-    /// The record holds the time from which a delivery may still be outstanding.
-    pub(crate) async fn redeliver(&self, record: Record) -> Result<(), Error> {
-        let now = self.now();
-        let mut since = Held::<sprag_protocol::Time>::read(record)?.due(now + LOOK_EVERY);
-        if self.github_settings().is_none() {
-            return self.erase(&since.record).await.map(drop);
-        } else if !self.keep(&mut since).await? {
-            return Ok(());
-        }
-        let ask = async {
-            let app = self.app().await?;
-            let failed =
-                app.failed_deliveries(since.value.max(now - REMEMBERED), MOST_REDELIVERIES).await?;
-            for delivery in &failed {
-                app.redeliver(delivery.id).await?;
-            }
-            Ok::<_, Failure>(failed.is_empty())
-        };
-        if ask.await.map_err(|error| {
-            Error::unavailable(format!("failed deliveries cannot be asked for: {error}"))
-        })? {
-            since.value = now - LOOK_EVERY * 2;
-            self.keep(&mut since).await?;
-        }
-        Ok(())
     }
 }

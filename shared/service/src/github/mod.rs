@@ -3,6 +3,7 @@
 
 mod act;
 mod inbox;
+mod redeliveries;
 mod route;
 mod subjects;
 mod voice;
@@ -13,10 +14,7 @@ use chrono::TimeDelta;
 use sprag_github::{App, BackOff};
 use sprag_protocol::settings::GitHub;
 
-pub(crate) use self::{
-    inbox::{INBOX, REDELIVERIES},
-    subjects::SUBJECT,
-};
+pub(crate) use self::{inbox::INBOX, redeliveries::REDELIVERIES, subjects::SUBJECT};
 use crate::{Error, Service, records::Held};
 
 const API_URL: &str = "https://api.github.com";

@@ -85,12 +85,12 @@ impl Routing<'_> {
             self.service.note_closing(subject, self.at).await?;
         }
         let runs = self.runs().await?;
-        let mut fired = false;
+        let mut obeyed = false;
         for definition in listeners {
-            fired |= self.fire(definition, typed).await?;
+            obeyed |= self.fire(definition, typed).await?;
         }
         match &command {
-            Some(_) if fired || !self.authorise(true).await? => Ok(()),
+            Some(_) if obeyed || !self.authorise(true).await? => Ok(()),
             Some(Command::Misspelt { typed, word }) => {
                 self.reply("", voice::misspelt(typed, word)).await
             }

@@ -84,7 +84,7 @@ pub fn status(run: &api::Run, pull: Option<&Subject>, mappings: &[Vec<(&str, &st
             run.paused.as_deref().unwrap_or_default()
         ),
         Status::Active if !run.gates.is_empty() => "is waiting for you".to_owned(),
-        Status::Active if !run.turns.is_empty() => {
+        Status::Active if run.turns.len() == 1 => {
             "has an agent at work. A comment here reaches it".to_owned()
         }
         Status::Active => "is at work".to_owned(),

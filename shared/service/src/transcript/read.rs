@@ -2,10 +2,8 @@
 
 use sprag_protocol::{RunId, api::Page, transcript::Event};
 
-use crate::{Error, Service};
+use crate::{Error, FULL_REPLY, Service};
 
-/// A page stops growing at this many bytes, to stay within what Lambda can return.
-const FULL_REPLY: usize = 2 << 20;
 const MOST_LINKS: usize = 64;
 
 /// A page under way.
@@ -57,6 +55,9 @@ impl Service {
         let (mut before, mut count, mut more) = (before.unwrap_or(u64::MAX), 1, false);
         while before > 1 && !more {
             let links = self.links(run, (0, before - 1), true, count).await?;
+            if links.is_empty() {
+                break;
+            }
             let events = links.into_iter().flat_map(|link| link.items.into_iter().rev());
             more = !filling.take(events.filter(|event| event.seq < before));
             before = filling.items.last().map_or(0, |event| event.seq);

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use serde_json::json;
-use sprag_chart::{Definition, Origin};
+use sprag_chart::Definition;
 use sprag_github::{command::Command, webhook::Delivery};
 use sprag_protocol::github::Subject;
-use sprag_run::Terms;
 
 use super::{Failure, Routing, voice};
 use crate::{Error, start::NewRun};
 
 impl Routing<'_> {
-    /// Starts a run by the first of a workflow's triggers that matches, and says whether one did.
+    /// Starts a run by the first of a workflow's triggers that matches. Says whether that took the
+    /// command `word`, which is then for no run that was there.
     pub(super) async fn fire(
         &mut self,
         definition: Arc<Definition>,
@@ -41,8 +41,9 @@ impl Routing<'_> {
         else {
             return Ok(false);
         };
+        let obeyed = word.is_some_and(|word| chart.triggers.iter().any(|one| one.obeys(word)));
         if !self.authorise(true).await? {
-            return Ok(true);
+            return Ok(obeyed);
         }
         let started = async {
             let start = start.map_err(Error::invalid)?;
@@ -51,20 +52,14 @@ impl Routing<'_> {
             {
                 return Err(Error::invalid(format!("{subject} has been closed since")));
             }
-            let new = NewRun::new(
+            let mut new = NewRun::triggered(
                 definition.clone(),
-                Some(format!("\0{}", self.id).as_bytes()),
-                start.input,
+                self.id,
+                start,
                 format!("github:{}", self.sender()),
             );
-            let origin = Origin { subject: start.subject, ..new.origin.clone() };
-            service
-                .launch(NewRun {
-                    origin,
-                    terms: Terms { delivery: Some(self.id.to_owned()), ..Terms::default() },
-                    ..new
-                })
-                .await
+            new.terms.delivery = Some(self.id.to_owned());
+            service.launch(new).await
         };
         match started.await {
             Ok(_) => {}
@@ -80,6 +75,6 @@ impl Routing<'_> {
                 self.comment(&marker, voice::not_started(&chart.name, &error.to_string())).await?;
             }
         }
-        Ok(true)
+        Ok(obeyed)
     }
 }

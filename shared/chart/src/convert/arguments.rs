@@ -1,4 +1,4 @@
-//! From computed values to the arguments of invocations. Null means the default.
+//! The arguments of invocations.
 
 use serde_json::Value;
 use sprag_protocol::{
@@ -8,8 +8,8 @@ use sprag_protocol::{
 };
 
 use crate::{
+    convert::{self, milliseconds, object, plain, text},
     fields::kind_of,
-    machine::convert::{self, milliseconds, object, plain, text},
     unknown,
 };
 
