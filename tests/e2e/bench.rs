@@ -106,7 +106,12 @@ async fn commands_and_a_held_pick() {
         done"#);
     ["add .", "commit -qm Picks"].iter().for_each(|arguments| drop(git(&lab.repo, arguments)));
     let script = r#"sprag pick finish -d summary="$(bash picks)""#;
-    let gate = lab.gate(&lab.task(script, &["-p", "test=[\"true\"]"]).await, "review").await;
+    let run = lab.task(script, &["-p", "test=[\"true\"]"]).await;
+    // Asking often would take one of the cores.
+    while api.run(&run).await["states"].to_string().contains("working") {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
+    let gate = lab.gate(&run, "review").await;
     let mut microseconds = gate["show"]["summary"].as_str().unwrap().lines();
     for way in ["an MCP tool", "sprag pick"] {
         let time = microseconds.next().unwrap().parse::<f64>().unwrap() / 1000.0;

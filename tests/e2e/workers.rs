@@ -32,24 +32,32 @@ async fn cases_poll_until_ready_gives_the_output_in_its_header() {
 }
 
 #[tokio::test]
-async fn a_lapsed_lease_is_refused_a_repeat_succeeds_and_each_attempt_is_recorded() {
+async fn a_lapsed_lease_is_refused() {
     let lab = Lab::new();
     let (_dev, api) = lab.dev(&[]).await;
     api.push("one", &one_task(", timeouts: { silence: 2s }")).await.expect(200);
     let run = api.start("one", json!({})).await;
-    let (lapsed, handed_back) = (take(&api).await, take(&api).await);
-    api.post(&lapsed, json!({ "complete": { "by": "the first" } }))
-        .await
-        .refused(409, "has lapsed");
+    let (lapsed, _) = (take(&api).await, take(&api).await);
+    api.post(&lapsed, json!({ "complete": {} })).await.refused(409, "has lapsed");
+    says(lab.sprag(&["history", &run, "--json"]).await.ok(), r#""outcome":"lapsed""#);
+}
+
+#[tokio::test]
+async fn a_repeated_completion_succeeds_and_each_attempt_is_recorded() {
+    let lab = Lab::new();
+    let (_dev, api) = lab.dev(&[]).await;
+    api.push("one", &one_task("")).await.expect(200);
+    let run = api.start("one", json!({})).await;
+    let handed_back = take(&api).await;
     api.post(&handed_back, json!({ "later": { "seconds": 0 } })).await.expect(200);
     let last = take(&api).await;
     api.post(&last.replace("/q/", "/other/"), json!({ "complete": {} })).await.expect(409);
     api.post(&last, json!({ "heartbeat": {} })).await.expect(200);
     for _ in 0..2 {
-        api.post(&last, json!({ "complete": { "by": "the third" } })).await.expect(200);
+        api.post(&last, json!({ "complete": { "by": "the second" } })).await.expect(200);
     }
     api.post(&last, json!({ "complete": { "by": "another" } })).await.expect(409);
-    assert_eq!(api.run(&run).await["output"], json!({ "by": "the third" }));
+    assert_eq!(api.run(&run).await["output"], json!({ "by": "the second" }));
     let history = api.get(&format!("/v1/runs/{run}/history")).await.expect(200);
     let attempts = history["items"]
         .as_array()
@@ -59,7 +67,7 @@ async fn a_lapsed_lease_is_refused_a_repeat_succeeds_and_each_attempt_is_recorde
         .filter(|one| one["type"] == "attempt");
     assert!(attempts.clone().all(|one| one["by"] == "admin/w"
         && ["scheduled", "polled", "finished"].iter().all(|time| one[time].is_string())));
-    assert!(attempts.map(|one| &one["outcome"]).eq(["lapsed", "later", "completed"]));
+    assert!(attempts.map(|one| &one["outcome"]).eq(["later", "completed"]));
 }
 
 #[tokio::test]

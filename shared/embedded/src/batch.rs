@@ -1,6 +1,6 @@
 //! The database's own thread. Requests that wait together are committed together, with one sync.
 
-use std::sync::mpsc;
+use std::{path::Path, sync::mpsc};
 
 use dynoxide::{errors::DynoxideError, storage::Storage};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
@@ -9,7 +9,9 @@ use tokio::sync::oneshot;
 /// Bounds how long the first request of a batch waits for the last.
 const LARGEST_BATCH: usize = 64;
 /// A checkpoint holds up one batch, and costs little more for a longer log.
-const PAGES_BETWEEN_CHECKPOINTS: u32 = 4000;
+const BYTES_BETWEEN_CHECKPOINTS: u32 = 16 << 20;
+/// A step changes a little of some sixteen pages, and each is written and synced whole.
+const PAGE_SIZE: u32 = 1024;
 
 /// Does a request's work. It says whether to keep what that wrote, and how to reply once the batch's
 /// fate is known.
@@ -23,12 +25,23 @@ pub fn broken(why: impl ToString) -> DynoxideError {
     DynoxideError::InternalServerError(why.to_string())
 }
 
+/// Makes the file unless it is there, since its pages cannot change their size later.
+pub fn create(file: &Path) -> rusqlite::Result<()> {
+    if file.exists() {
+        return Ok(());
+    }
+    let connection = rusqlite::Connection::open(file)?;
+    connection.pragma_update(None, "page_size", PAGE_SIZE)?;
+    connection.pragma_update(None, "journal_mode", "WAL")
+}
+
 impl Batches {
     pub fn start(storage: Storage) -> anyhow::Result<Self> {
         let connection = storage.conn();
         connection.pragma_update(None, "synchronous", "FULL")?;
         connection.pragma_update(None, "temp_store", "MEMORY")?;
-        connection.pragma_update(None, "wal_autocheckpoint", PAGES_BETWEEN_CHECKPOINTS)?;
+        let page: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+        connection.pragma_update(None, "wal_autocheckpoint", BYTES_BETWEEN_CHECKPOINTS / page)?;
         // dynoxide makes a transaction of each write. SQLite passes over those, and the savepoints
         // below take their place.
         connection.authorizer(Some(|asked: AuthContext| match asked.action {

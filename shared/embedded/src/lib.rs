@@ -11,6 +11,7 @@ use aws_sdk_dynamodb::config::{
 };
 use aws_smithy_runtime_api::{
     client::{
+        auth::AuthSchemeId,
         http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
         orchestrator::{HttpRequest, HttpResponse},
     },
@@ -39,17 +40,20 @@ impl Embedded {
     /// Opens or makes the database. Each write is synced to disk before it is acknowledged.
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let name = file.to_str().context("the data folder's path is not UTF-8")?;
+        batch::create(file).with_context(|| format!("cannot open {name}"))?;
         let storage = Storage::new(name).with_context(|| format!("cannot open {name}"))?;
         Ok(Self(Batches::start(storage)?))
     }
 
-    /// A client that can reach nothing else. Its credentials and endpoint are never looked at.
+    /// A client that can reach nothing else. It signs nothing, and its endpoint is never looked at.
     pub fn client(&self) -> aws_sdk_dynamodb::Client {
         let connector = SharedHttpConnector::new(self.clone());
         let config = aws_sdk_dynamodb::Config::builder()
             .behavior_version(BehaviorVersion::latest())
             .region(Region::from_static(REGION))
             .credentials_provider(Credentials::new("local", "local", None, None, "sprag"))
+            .auth_scheme_preference([AuthSchemeId::new("noAuth")])
+            .allow_no_auth()
             .endpoint_url("http://127.0.0.1")
             .retry_config(RetryConfig::disabled())
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
