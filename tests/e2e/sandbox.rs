@@ -231,3 +231,19 @@ async fn a_later_command_has_its_own_folder_variables_and_confinement() {
     assert_eq!(output[0], format!("two sub\ncat: {}: Permission denied\n", secret.display()));
     says(&output[1], "more than 130000 bytes");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_program_cannot_give_a_waiting_warden_its_errand() {
+    // Those that wait are the grandchildren of its own harness that have yet to run anything.
+    let script = r#"parent() { sed -n 's/^PPid:.//p' /proc/$1/status 2>/dev/null; }
+        harness=$(parent $PPID)
+        while :; do for one in $(grep -ls 'conf[i]ne' /proc/[0-9]*/cmdline | cut -d/ -f3); do
+            [ "$(parent "$(parent $one)")" = $harness ] && [ "$(cat /proc/$one/comm)" = exe ] || continue
+            true > /proc/$one/fd/0; exit
+        done; sleep 0.1; done"#;
+    let lab = Lab::new();
+    let workflow = json!({ "name": "a", "workspace": {}, "steps": [{ "name": "a", "command": { "shell": script }, "optional": true }] });
+    lab.write("a.json", &workflow.to_string());
+    says(&lab.sprag(&["run", "a.json"]).await.json()["tail"], "/fd/0: Permission denied");
+}
