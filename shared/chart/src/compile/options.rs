@@ -8,7 +8,7 @@ use super::{Bound, Builder, Reader, values_of};
 use crate::{
     chart::Site,
     expression::{Expression, Scope, Template},
-    yaml::Node,
+    yaml::{Node, Shape},
 };
 
 impl Builder<'_, '_> {
@@ -40,8 +40,8 @@ impl Builder<'_, '_> {
         site: &Site,
         convert: fn(Value) -> Result<T, String>,
     ) -> Template {
-        let written = parent.get(key).map(|node| self.converted(&node.as_written(), site, convert));
-        written.unwrap_or_else(|| Template::literal(&parent.at, Value::Null))
+        let alone = Shape::Map(Vec::from_iter(parent.entry(key).cloned()));
+        self.typed(&Node { at: parent.at.clone(), shape: alone }.as_written(), key, site, convert)
     }
 
     /// Like [`option`](Self::option), for a value whose numbers and booleans keep their types.
